@@ -1,0 +1,1 @@
+"""What the checks run on: matrix families, memory layouts and users' files."""

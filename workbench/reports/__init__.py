@@ -1,0 +1,1 @@
+"""The result records, and the views of them."""
