@@ -1,0 +1,109 @@
+"""The results that did not pass, grouped so that one fault is told once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from workbench.reports.grid import dtypes_of, grouped
+from workbench.reports.result import Result, Status
+from workbench.reports.verdict import unsettled
+from workbench.reports.wording import counted, listed, number, subject
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    title: str
+    case: str = ""
+    """The id of the example, where the finding stands on one."""
+    message: str = ""
+    cause: str = ""
+    extent: str = ""
+    """How many results are like the example, where it is not alone."""
+    again: str = ""
+
+
+@dataclass(frozen=True)
+class Findings:
+    failures: list[Finding]
+    undecided: list[Finding]
+    """Well-conditioned built-in cases that were left inconclusive."""
+    on_matrices: list[Finding]
+    """What could not be judged on users' matrices. The full views never cut this short."""
+    unsupported: list[Finding]
+    remark: str
+    """A count of the built-in cases that may be inconclusive."""
+
+
+def gather(results: Sequence[Result]) -> Findings:
+    name_backend = len({result.backend for result in results}) > 1
+    failed = [result for result in results if result.status == "fail"]
+    unjudged = [result for result in results if result.status in ("inconclusive", "unsupported")]
+    built_in = [result for result in unjudged if result.matrix is None]
+    inconclusive = [result for result in built_in if result.status == "inconclusive"]
+    undecided = [result for result in inconclusive if result.must_conclude]
+    unsupported = [result for result in built_in if result.status == "unsupported"]
+    # What decides the verdict comes first, where a shortened list still shows it.
+    blocking = {id(result) for result in unsettled(results)}
+    on_matrices = [result for result in unjudged if result.matrix is not None]
+    on_matrices.sort(key=lambda result: id(result) not in blocking)
+
+    remark = ""
+    if tolerated := len(inconclusive) - len(undecided):
+        remark = (
+            f"Inconclusive on deliberately ill-conditioned cases: {counted(tolerated, 'result')}, "
+            "which the verdict allows."
+        )
+    return Findings(
+        failures=_by_fault(failed, name_backend),
+        undecided=_by_fault(undecided, name_backend),
+        on_matrices=_by_message(on_matrices, name_backend),
+        unsupported=_by_message(unsupported, name_backend),
+        remark=remark,
+    )
+
+
+def _by_fault(results: Sequence[Result], name_backend: bool) -> list[Finding]:
+    findings = []
+    for group in grouped(results, lambda r: (r.backend, r.op, r.check, r.operand, r.cause)).values():
+        # A well-conditioned case with a short id, hence small shapes, is the easiest to debug.
+        example = min(group, key=lambda result: (not result.must_conclude, len(result.case)))
+        finding = Finding(
+            example.status,
+            _title(example, subject(example), example.dtype, name_backend),
+            case=example.case,
+            message=example.message or _measurement(example),
+            cause=(example.cause or "unknown") if example.status == "fail" else "",
+            extent=_extent(group),
+            again=example.again,
+        )
+        findings.append(finding)
+    return findings
+
+
+def _by_message(results: Sequence[Result], name_backend: bool) -> list[Finding]:
+    findings = []
+    for group in grouped(results, lambda r: (r.status, r.backend, r.op, r.matrix, r.message)).values():
+        first = group[0]
+        subjects = listed(subject(result) for result in group)
+        title = _title(first, subjects, ", ".join(dtypes_of(group)), name_backend)
+        if len(group) > 1:
+            title += f" ({len(group):,} results)"
+        findings.append(Finding(first.status, title, message=first.message))
+    return findings
+
+
+def _title(result: Result, subjects: str, dtypes: str, name_backend: bool) -> str:
+    parts = [result.op, subjects, dtypes, result.matrix, result.backend if name_backend else None]
+    return " · ".join(filter(None, parts))
+
+
+def _measurement(result: Result) -> str:
+    return f"ratio {result.ratio:.3g}, limit {number(result.limit)}" if result.limit > 0 else ""
+
+
+def _extent(group: Sequence[Result]) -> str:
+    if len(group) == 1:
+        return ""
+    extent = f"{len(group):,} results like this, in {listed(dtypes_of(group), most=7)}"
+    matrices = listed(result.matrix for result in group if result.matrix is not None)
+    return f"{extent}, on {matrices}" if matrices else extent

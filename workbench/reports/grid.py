@@ -1,0 +1,95 @@
+"""Results summed up by operation and dtype."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from workbench.reports.result import Result, Status
+from workbench.reports.verdict import judge
+
+DTYPE_ORDER = ("int8", "float16", "bfloat16", "float32", "float64", "complex64", "complex128")
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
+    """Groups in the order of their first members."""
+    groups: dict[Key, list[Result]] = {}
+    for result in results:
+        groups.setdefault(key(result), []).append(result)
+    return groups
+
+
+def dtypes_of(results: Iterable[Result]) -> list[str]:
+    present = dict.fromkeys(result.dtype for result in results)
+    known = [dtype for dtype in DTYPE_ORDER if dtype in present]
+    return known + [dtype for dtype in present if dtype not in DTYPE_ORDER]
+
+
+def share_of_limit(result: Result) -> float:
+    """Ratio ÷ limit, which puts all checks on one scale: below 1 passes. NaN where nothing was measured."""
+    return result.ratio / result.limit if result.limit > 0 else math.nan
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The verdict on some results, by the same rule as on a whole report."""
+
+    status: Status
+    counts: Counter[Status]
+    worst: float
+    """The largest ratio ÷ limit among those that passed."""
+
+    @property
+    def figure(self) -> str:
+        """For a pass, how near the limit it came; otherwise how many results are to blame."""
+        if self.status == "unsupported":
+            return ""
+        if self.status != "pass":
+            return f"{self.counts[self.status]}/{self.counts.total()}"
+        if math.isnan(self.worst):
+            return ""
+        if self.worst < 0.01:
+            return "<0.01" if self.worst else "0"
+        # Rounding must not make a pass read as if it had reached the limit.
+        return ">0.99" if 0.99 < self.worst < 1 else f"{self.worst:.2f}"
+
+
+def tally(results: Sequence[Result]) -> Tally:
+    counts = Counter(result.status for result in results)
+    shares = [share_of_limit(result) for result in results if result.status == "pass"]
+    worst = max((share for share in shares if not math.isnan(share)), default=math.nan)
+    return Tally("unsupported" if set(counts) == {"unsupported"} else judge(results), counts, worst)
+
+
+@dataclass(frozen=True)
+class Grid:
+    backend: str
+    dtypes: list[str]
+    rows: dict[str, list[Tally | None]]
+    """For each operation a cell per dtype, None where there are no results."""
+
+    @property
+    def statuses(self) -> set[Status]:
+        return {cell.status for row in self.rows.values() for cell in row if cell is not None}
+
+    @property
+    def shows_counts(self) -> bool:
+        return bool(self.statuses & {"fail", "inconclusive"})
+
+
+def grids(results: Sequence[Result]) -> list[Grid]:
+    """One for each backend."""
+    return [_grid(name, group) for name, group in grouped(results, lambda result: result.backend).items()]
+
+
+def _grid(backend: str, results: Sequence[Result]) -> Grid:
+    dtypes = dtypes_of(results)
+    cells = grouped(results, lambda result: (result.op, result.dtype))
+    rows = {
+        op: [tally(cells[op, dtype]) if (op, dtype) in cells else None for dtype in dtypes]
+        for op in dict.fromkeys(result.op for result in results)
+    }
+    return Grid(backend, dtypes, rows)

@@ -1,0 +1,74 @@
+"""The results of a run, with their verdict and their views."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from workbench.reports import markup, terminal
+from workbench.reports.result import Result
+from workbench.reports.saving import check_destination, write_atomically
+from workbench.reports.verdict import Verdict, explain, judge
+
+if TYPE_CHECKING:
+    import pandas
+
+COLUMNS = (
+    *("op", "backend", "case", "dtype", "check", "status", "ratio", "limit", "cause", "message"),
+    *("operand", "resolution", "matrix"),
+)
+
+
+class Report:
+    """What a run found.
+
+    `provenance` maps a label to its text, in the order shown, and says under "backend" what ran.
+    `notes` are sentences that every view shows beside the verdict.
+    """
+
+    def __init__(
+        self, results: Sequence[Result], provenance: Mapping[str, str], notes: Sequence[str] = ()
+    ) -> None:
+        if "backend" not in provenance:
+            raise ValueError('a report\'s provenance must say what ran, under the key "backend"')
+        self.results = tuple(results)
+        self.provenance = dict(provenance)
+        self.notes = tuple(notes)
+
+    @property
+    def status(self) -> Verdict:
+        """One of "pass", "fail" and "inconclusive"."""
+        return judge(self.results)
+
+    @property
+    def reason(self) -> str:
+        """One sentence on why the status is what it is."""
+        return explain(self.results)
+
+    @property
+    def causes(self) -> set[str]:
+        """The short names of what went wrong in the failures."""
+        return {result.cause or "unknown" for result in self.results if result.status == "fail"}
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """A row per result."""
+        import pandas
+
+        rows = [[getattr(result, column) for column in COLUMNS] for result in self.results]
+        frame = pandas.DataFrame(rows, columns=list(COLUMNS))
+        return frame.astype({"ratio": float, "limit": float, "resolution": float})
+
+    def raise_on_failure(self) -> None:
+        """Raise AssertionError unless the status is "pass": an inconclusive report raises too."""
+        __tracebackhide__ = True  # pytest then points at the caller's line.
+        if self.status != "pass":
+            raise AssertionError(terminal.render_brief(self))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained .html file. If that fails, what was at `path` is left as it was."""
+        write_atomically(check_destination(path), markup.render_page(self))
+
+    def __repr__(self) -> str:
+        return terminal.render(self)
+
+    def _repr_html_(self) -> str:
+        return markup.render_notebook(self)

@@ -1,0 +1,114 @@
+"""A report as plain text."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from workbench.reports.findings import Finding, gather
+from workbench.reports.grid import Grid, Tally, grids
+from workbench.reports.wording import counted, one_line, printable
+
+if TYPE_CHECKING:
+    from workbench.reports.report import Report
+
+MOST_FINDINGS = 10
+MOST_FINDINGS_IN_BRIEF = 3
+MOST_MESSAGE_LINES = 8
+INDENT = " " * 6
+
+CELL_WORDS = {"pass": "pass", "fail": "FAIL", "inconclusive": "inconcl.", "unsupported": "unsupp."}
+
+
+def render(report: "Report") -> str:
+    findings = gather(report.results)
+    return _paragraphs(
+        _head(report),
+        *_grids(grids(report.results)),
+        *_findings(findings.failures, MOST_FINDINGS),
+        *_findings(findings.undecided, MOST_FINDINGS),
+        _compact(findings.on_matrices, len(findings.on_matrices)),
+        _compact(findings.unsupported, MOST_FINDINGS),
+        [findings.remark],
+        _footer(report),
+    )
+
+
+def render_brief(report: "Report") -> str:
+    """The verdict and the first few findings behind it, for an exception's message."""
+    findings = gather(report.results)
+    behind = findings.failures or [*findings.undecided, *findings.on_matrices, *findings.unsupported]
+    return _paragraphs(_head(report), *_findings(behind, MOST_FINDINGS_IN_BRIEF))
+
+
+def _paragraphs(*paragraphs: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, ("\n".join(lines) for lines in paragraphs)))
+
+
+def _head(report: "Report") -> list[str]:
+    return [
+        f"{report.status.upper()}: {one_line(report.reason)}",
+        f"backend: {one_line(report.provenance['backend'])}",
+        *(f"note: {one_line(note)}" for note in report.notes),
+    ]
+
+
+def _grids(all_grids: Sequence[Grid]) -> list[list[str]]:
+    legend = []
+    if any("pass" in grid.statuses for grid in all_grids):
+        legend.append("beside pass: the worst ratio/limit, which must stay below 1")
+    if any(grid.shows_counts for grid in all_grids):
+        legend.append("m/n: so many of the cell's results")
+    return [*map(_grid, all_grids), [f"({'; '.join(legend)})"] if legend else []]
+
+
+def _grid(grid: Grid) -> list[str]:
+    table = [[one_line(name) for name in (grid.backend, *grid.dtypes)]]
+    table += [[one_line(op), *map(_cell, cells)] for op, cells in grid.rows.items()]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+
+
+def _cell(cell: Tally | None) -> str:
+    return "-" if cell is None else f"{CELL_WORDS[cell.status]} {cell.figure}".rstrip()
+
+
+def _findings(findings: Sequence[Finding], most: int) -> list[list[str]]:
+    return [*map(_finding, findings[:most]), _left_out(len(findings) - most)]
+
+
+def _compact(findings: Sequence[Finding], most: int) -> list[str]:
+    return [line for lines in _findings(findings, most) for line in lines]
+
+
+def _left_out(count: int) -> list[str]:
+    if count <= 0:
+        return []
+    return [f"... and {counted(count, 'more finding')}: see the HTML report, or report.to_frame()."]
+
+
+def _finding(finding: Finding) -> list[str]:
+    title = " · ".join(filter(None, [finding.title, finding.case]))
+    body = _message(finding.message)
+    if finding.cause:
+        body.append(f"cause: {one_line(finding.cause)}")
+    if finding.extent:
+        body.append(one_line(finding.extent))
+    if finding.again:
+        # Not `one_line`: the spaces in a quoted file name matter to someone who pastes this.
+        body += printable(f"again: {finding.again}").splitlines()
+    return [f"{finding.status.upper()}  {one_line(title)}", *(INDENT + line for line in body)]
+
+
+def _message(message: str) -> list[str]:
+    lines = printable(message).strip().splitlines()
+    if len(lines) <= MOST_MESSAGE_LINES:
+        return lines
+    # A compiler's log says most at its start, and a traceback at its end.
+    kept = MOST_MESSAGE_LINES // 2
+    return [*lines[:kept], f"[{counted(len(lines) - 2 * kept, 'line')} left out]", *lines[-kept:]]
+
+
+def _footer(report: "Report") -> list[str]:
+    facts = {one_line(label): text for label, text in report.provenance.items() if label != "backend"}
+    width = max(map(len, facts), default=0)
+    lines = [f"{label:<{width}}  {one_line(text)}" for label, text in facts.items()]
+    return ["-- provenance --", *lines] if lines else []

@@ -1,0 +1,65 @@
+"""The verdict on a set of results, and the reason for it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from workbench.reports.result import Result
+from workbench.reports.wording import counted, listed, subject
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+
+
+def judge(results: Sequence[Result]) -> Verdict:
+    statuses = {result.status for result in results}
+    if "fail" in statuses:
+        return "fail"
+    return "pass" if "pass" in statuses and not unsettled(results) else "inconclusive"
+
+
+def unsettled(results: Sequence[Result]) -> list[Result]:
+    """The inconclusive results that stand in the way of a pass.
+
+    A user's matrix may be too ill-conditioned for float32, so one dtype that passes settles a check on it.
+    """
+    settled = {_question(result) for result in results if result.status == "pass"}
+    return [
+        result
+        for result in results
+        if result.status == "inconclusive"
+        and (result.must_conclude or (result.matrix is not None and _question(result) not in settled))
+    ]
+
+
+def _question(result: Result) -> tuple[str | None, ...]:
+    return result.backend, result.op, result.matrix, result.check, result.operand
+
+
+def explain(results: Sequence[Result]) -> str:
+    """One sentence that gives the reason for `judge(results)`."""
+    if not results:
+        return "Nothing was checked: there are no results."
+    counts = Counter(result.status for result in results)
+    total = counted(len(results), "result")
+    if counts["fail"]:
+        failing = listed(result.op for result in results if result.status == "fail")
+        return f"{counts['fail']:,} of {total} failed, in {failing}."
+    if blocking := unsettled(results):
+        return _explain_unsettled(blocking)
+
+    rest = listed(f"{counts[kind]:,} {kind}" for kind in ("inconclusive", "unsupported") if counts[kind])
+    if not counts["pass"]:
+        return f"Nothing could be judged: no result passed or failed ({rest})."
+    if rest:
+        return f"{counts['pass']:,} of {total} passed and none failed ({rest})."
+    return f"All {total} passed." if len(results) > 1 else "The one result passed."
+
+
+def _explain_unsettled(blocking: Sequence[Result]) -> str:
+    if required := [result for result in blocking if result.must_conclude]:
+        return (
+            f"Nothing failed, but {counted(len(required), 'result')} on well-conditioned cases "
+            f"of {listed(result.op for result in required)} could not be decided."
+        )
+    checks = (f"{result.op} ({subject(result)}) on {result.matrix}" for result in blocking)
+    return f"Nothing failed, but no dtype could decide {listed(checks, most=2)}."
