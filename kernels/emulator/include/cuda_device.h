@@ -1,0 +1,81 @@
+// What nvcc and NVRTC declare before a .cu file's first line, for a host compiler.
+// No standard header is included: parsing <cmath> alone would double the time of a compile.
+#pragma once
+
+#include "emulator_runtime.h"
+
+#define __global__
+#define __device__
+#define __host__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+// Blocks run one after another, so one copy of each array serves them all.
+#define __shared__ static
+
+constexpr int warpSize = wb_emulator::WARP_SIZE;
+
+namespace wb_emulator {
+
+template <class To, class From>
+inline To bit_cast(From from) {
+    To to{};
+    __builtin_memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+    return to;
+}
+
+template <class T>
+inline T shuffle(unsigned mask, T value, int source_lane) {
+    static_assert(sizeof(T) <= 8, "a shuffle moves at most 64 bits");
+    return bit_cast<T>(warp_exchange(mask, bit_cast<unsigned long long>(value), source_lane).value);
+}
+
+}  // namespace wb_emulator
+
+inline void __syncthreads() { wb_emulator::block_barrier(false); }
+inline int __syncthreads_or(int predicate) { return wb_emulator::block_barrier(predicate != 0) > 0; }
+inline void __syncwarp(unsigned mask = 0xffffffffu) { wb_emulator::warp_exchange(mask, 0, 0); }
+
+inline unsigned __ballot_sync(unsigned mask, int predicate) {
+    return wb_emulator::warp_exchange(mask, predicate != 0, 0).nonzero_lanes;
+}
+inline int __any_sync(unsigned mask, int predicate) { return __ballot_sync(mask, predicate) != 0; }
+
+template <class T>
+inline T __shfl_sync(unsigned mask, T value, int source, int width = warpSize) {
+    const int first = wb_emulator::lane_index & ~(width - 1);
+    return wb_emulator::shuffle(mask, value, first + (source & (width - 1)));
+}
+
+template <class T>
+inline T __shfl_xor_sync(unsigned mask, T value, int lane_mask, int width = warpSize) {
+    const int lane = wb_emulator::lane_index, source = lane ^ lane_mask;
+    // A lane may read from an earlier group of `width` lanes, but gets its own value from a later one.
+    return wb_emulator::shuffle(mask, value, source > (lane | (width - 1)) ? lane : source);
+}
+
+inline int __ffs(int x) { return __builtin_ffs(x); }
+inline int __popc(unsigned x) { return __builtin_popcount(x); }
+
+inline int __float_as_int(float x) { return wb_emulator::bit_cast<int>(x); }
+inline float __int_as_float(int x) { return wb_emulator::bit_cast<float>(x); }
+inline long long __double_as_longlong(double x) { return wb_emulator::bit_cast<long long>(x); }
+inline double __longlong_as_double(long long x) { return wb_emulator::bit_cast<double>(x); }
+inline int __double2hiint(double x) { return int(__double_as_longlong(x) >> 32); }
+inline double __hiloint2double(int high, int low) {
+    return wb_emulator::bit_cast<double>((unsigned long long)unsigned(high) << 32 | unsigned(low));
+}
+
+inline int min(int a, int b) { return a < b ? a : b; }
+inline int max(int a, int b) { return a > b ? a : b; }
+inline long long min(long long a, long long b) { return a < b ? a : b; }
+inline long long max(long long a, long long b) { return a > b ? a : b; }
+
+#define WB_EMULATOR_MATH(Real, suffix)                                     \
+    inline Real fabs(Real x) { return __builtin_fabs##suffix(x); }         \
+    inline Real sqrt(Real x) { return __builtin_sqrt##suffix(x); }         \
+    inline Real fmax(Real x, Real y) { return x > y || y != y ? x : y; }   \
+    inline Real fmin(Real x, Real y) { return x < y || y != y ? x : y; }   \
+    inline Real copysign(Real x, Real y) { return __builtin_copysign##suffix(x, y); }
+WB_EMULATOR_MATH(float, f)
+WB_EMULATOR_MATH(double, )
+#undef WB_EMULATOR_MATH

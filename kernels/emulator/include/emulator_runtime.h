@@ -1,0 +1,64 @@
+// The boundary between a compiled kernel and the scheduler in runtime.cpp.
+#pragma once
+
+struct uint3 {
+    unsigned x, y, z;
+};
+
+struct dim3 {
+    unsigned x, y, z;
+    constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+};
+
+namespace wb_emulator {
+
+constexpr int WARP_SIZE = 32;
+
+// The scheduler rewrites these at every switch; a process runs one launch at a time.
+inline namespace builtins {
+extern uint3 threadIdx, blockIdx;
+extern dim3 blockDim, gridDim;
+}  // namespace builtins
+extern int lane_index;
+
+// Waits for the block's living threads, and returns how many of them voted.
+int block_barrier(bool vote);
+
+struct Exchanged {
+    unsigned long long value;  // what the source lane offered
+    unsigned nonzero_lanes;    // which lanes offered anything but zero
+};
+
+// Waits for the living lanes in `mask`. Every shuffle, vote and __syncwarp is one of these.
+Exchanged warp_exchange(unsigned mask, unsigned long long value, int source_lane);
+
+struct Kernel {
+    void (*run_thread)(const char* const* arguments);
+    const unsigned* parameter_sizes;  // ends with 0
+};
+
+template <class T>
+inline T argument_at(const char* bytes) {
+    T value;
+    __builtin_memcpy(&value, bytes, sizeof value);
+    return value;
+}
+
+template <auto function>
+struct Entry;
+
+// Reads the parameters off the function's own type, so the signature is the compiler's.
+template <class... Parameters, void (*function)(Parameters...)>
+struct Entry<function> {
+    struct Call {
+        Call(Parameters... values) { function(values...); }
+    };
+    // Braces evaluate from left to right; a function call's arguments need not.
+    static void run_thread(const char* const* next) { Call{argument_at<Parameters>(*next++)...}; }
+    static constexpr unsigned sizes[] = {sizeof(Parameters)..., 0};
+    static constexpr Kernel kernel{run_thread, sizes};
+};
+
+}  // namespace wb_emulator
+
+using namespace wb_emulator::builtins;

@@ -1,0 +1,170 @@
+// Runs a grid on one host thread: block after block, with a fiber for each CUDA thread.
+// A fiber runs until it has to wait, so nothing moves in lockstep and a missing barrier shows.
+#include <sys/mman.h>
+
+#include "fiber.h"
+#include "include/emulator_runtime.h"
+
+namespace wb_emulator {
+
+inline namespace builtins {
+uint3 threadIdx, blockIdx;
+dim3 blockDim, gridDim;
+}  // namespace builtins
+int lane_index;
+
+namespace {
+
+constexpr int MAX_THREADS = 1024;
+constexpr std::size_t STACK_BYTES = 256 << 10, GUARD_BYTES = 64 << 10;  // Arm pages can be 64 KiB
+
+enum Outcome { FINISHED, DEADLOCKED, NO_MEMORY };
+
+struct Thread {
+    Fiber fiber;
+    char* stack;
+    uint3 index;
+    unsigned mask;  // of the warp operation that it waits in
+    int source_lane;
+    unsigned long long offered;
+    Exchanged received;
+};
+
+struct Warp {
+    unsigned living, waiting;
+};
+
+// A first-in, first-out queue of thread numbers.
+struct Queue {
+    int entries[MAX_THREADS];
+    unsigned head, tail;
+    int size() const { return int(tail - head); }
+    void push(int thread) { entries[tail++ % MAX_THREADS] = thread; }
+    int pop() { return entries[head++ % MAX_THREADS]; }
+};
+
+Thread threads[MAX_THREADS];
+Warp warps[MAX_THREADS / WARP_SIZE];
+Queue ready, at_barrier;
+Fiber launcher;
+int current, living, votes, votes_at_release;
+const Kernel* kernel;
+const char* const* arguments;
+
+// Leaves `from` for the next thread that can run, or for the launcher when there is none.
+void run_next(Fiber& from) {
+    if (ready.size() == 0) return from.switch_to(launcher);
+    current = ready.pop();
+    threadIdx = threads[current].index;
+    lane_index = current % WARP_SIZE;
+    if (&threads[current].fiber != &from) from.switch_to(threads[current].fiber);
+}
+
+void release_barrier_if_complete() {
+    if (at_barrier.size() != living) return;
+    votes_at_release = votes;
+    votes = 0;
+    while (at_barrier.size()) ready.push(at_barrier.pop());
+}
+
+void release_lanes_if_complete(int warp_index, unsigned mask) {
+    Warp& warp = warps[warp_index];
+    Thread* lanes = threads + warp_index * WARP_SIZE;
+    const unsigned members = mask & warp.living;
+    if ((warp.waiting & members) != members) return;
+    unsigned nonzero_lanes = 0;
+    for (unsigned rest = members; rest; rest &= rest - 1) {
+        const int lane = __builtin_ctz(rest);
+        if (lanes[lane].mask != mask) return;  // it waits in another operation
+        nonzero_lanes |= unsigned(lanes[lane].offered != 0) << lane;
+    }
+    for (unsigned rest = members; rest; rest &= rest - 1) {
+        const int lane = __builtin_ctz(rest), source = lanes[lane].source_lane;
+        // Reading an absent lane is undefined on a GPU; all ones is NaN in every floating type.
+        lanes[lane].received = {members >> source & 1 ? lanes[source].offered : ~0ull, nonzero_lanes};
+        ready.push(warp_index * WARP_SIZE + lane);
+    }
+    warp.waiting &= ~members;
+}
+
+void thread_body() {
+    kernel->run_thread(arguments);
+
+    // Those who waited for this thread alone may now go on.
+    const int warp_index = current / WARP_SIZE;
+    Warp& warp = warps[warp_index];
+    warp.living &= ~(1u << lane_index);
+    for (unsigned rest = warp.waiting; rest; rest &= (rest - 1) & warp.waiting)
+        release_lanes_if_complete(warp_index, threads[warp_index * WARP_SIZE + __builtin_ctz(rest)].mask);
+    --living;
+    release_barrier_if_complete();
+    run_next(threads[current].fiber);
+    __builtin_trap();
+}
+
+bool map_stack(Thread& thread) {
+    void* mapping = mmap(nullptr, GUARD_BYTES + STACK_BYTES, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapping == MAP_FAILED || mprotect(mapping, GUARD_BYTES, PROT_NONE) != 0) return false;
+    thread.stack = static_cast<char*>(mapping) + GUARD_BYTES;
+    return true;
+}
+
+Outcome run_block(int count, bool backwards) {
+    ready.head = ready.tail = at_barrier.head = at_barrier.tail = 0;
+    living = count;
+    votes = 0;
+    for (Warp& warp : warps) warp = {};
+    for (int i = 0; i < count; ++i) {
+        // Staggered, so that the tops of the stacks do not share one cache set.
+        threads[i].fiber.reset(threads[i].stack, STACK_BYTES - i % 64 * 320, thread_body);
+        warps[i / WARP_SIZE].living |= 1u << i % WARP_SIZE;
+        ready.push(backwards ? count - 1 - i : i);
+    }
+    run_next(launcher);
+    return living == 0 ? FINISHED : DEADLOCKED;
+}
+
+}  // namespace
+
+int block_barrier(bool vote) {
+    votes += vote;
+    at_barrier.push(current);
+    release_barrier_if_complete();
+    run_next(threads[current].fiber);
+    return votes_at_release;
+}
+
+Exchanged warp_exchange(unsigned mask, unsigned long long value, int source_lane) {
+    Thread& self = threads[current];
+    self.mask = mask;
+    self.offered = value;
+    self.source_lane = source_lane;
+    warps[current / WARP_SIZE].waiting |= 1u << lane_index;
+    release_lanes_if_complete(current / WARP_SIZE, mask);
+    run_next(self.fiber);
+    return self.received;
+}
+
+// `shape` is the grid's three extents, then the block's. The caller holds a lock and has checked them.
+extern "C" int wb_emulator_launch(const Kernel* launched, const unsigned* shape, const char* const* values) {
+    kernel = launched;
+    arguments = values;
+    gridDim = {shape[0], shape[1], shape[2]};
+    blockDim = {shape[3], shape[4], shape[5]};
+    const unsigned count = blockDim.x * blockDim.y * blockDim.z;
+    for (unsigned i = 0; i < count; ++i) {
+        if (!threads[i].stack && !map_stack(threads[i])) return NO_MEMORY;
+        threads[i].index = {i % blockDim.x, i / blockDim.x % blockDim.y, i / (blockDim.x * blockDim.y)};
+    }
+    for (unsigned z = 0; z < gridDim.z; ++z)
+        for (unsigned y = 0; y < gridDim.y; ++y)
+            for (unsigned x = 0; x < gridDim.x; ++x) {
+                blockIdx = {x, y, z};
+                // Every other block starts from its last thread, so that no one order can be relied on.
+                if (run_block(int(count), x % 2) == DEADLOCKED) return DEADLOCKED;
+            }
+    return FINISHED;
+}
+
+}  // namespace wb_emulator

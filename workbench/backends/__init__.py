@@ -1,0 +1,50 @@
+"""The ways of running an operation. A backend computes; it never judges."""
+
+import functools
+import importlib
+import sys
+
+from workbench.backends.base import Backend
+from workbench.errors import BackendUnavailable
+
+_CLASSES = {
+    "cuda": ("cuda", "CudaBackend"),
+    "emulator": ("emulator", "EmulatorBackend"),
+    "scipy": ("scipy", "ScipyBackend"),
+    "cupy": ("cupy", "CupyBackend"),
+}
+NAMES = tuple(_CLASSES)
+
+
+def backend_class(name: str) -> type[Backend]:
+    if not isinstance(name, str) or name not in _CLASSES:
+        raise ValueError(f"unknown backend {name!r}: choose from {', '.join(NAMES)}")
+    module, attribute = _CLASSES[name]
+    return getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
+
+
+@functools.cache
+def _shared(kind: type[Backend], gpu: int) -> Backend:
+    """One for each GPU, since their architectures may differ."""
+    return kind()
+
+
+def get(backend: str | Backend) -> Backend:
+    """Raises BackendUnavailable if it cannot run here; no other ever stands in."""
+    if isinstance(backend, Backend):
+        return backend
+    kind = backend_class(backend)
+    try:
+        first = _shared(kind, 0)
+        gpu = sys.modules["cupy"].cuda.runtime.getDevice() if kind.on_gpu else 0
+        return _shared(kind, gpu) if gpu else first
+    except BackendUnavailable as error:
+        raise BackendUnavailable(f"the {backend} backend cannot run: {error}") from error.__cause__
+
+
+def why_unavailable(name: str) -> str | None:
+    try:
+        get(name)
+    except BackendUnavailable as error:
+        return str(error)
+    return None

@@ -1,0 +1,74 @@
+"""What every backend provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from workbench.arrays import Array, Shape, to_numpy
+from workbench.cuda.cache import Progress
+
+if TYPE_CHECKING:
+    from workbench.ops.step import Step
+
+
+class Backend(ABC):
+    name: str
+    description: str
+    """For the report: what ran, and where."""
+    on_gpu = False
+    xp: ModuleType = np
+
+    @abstractmethod
+    def run(self, step: "Step", *inputs: Array, **options: Any) -> tuple[Array, ...]:
+        """The outputs, then `info` if the step can fail. Raises NotImplementedError for what it lacks."""
+
+    @classmethod
+    def implements(cls, step: "Step") -> bool:
+        return True
+
+    def fused_vjp(
+        self, step: "Step", inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, **options: Any
+    ) -> tuple[Array, ...] | None:
+        """Gradients not yet summed over broadcast axes, or None to leave them to the operation's rule."""
+        return None
+
+    def place(self, array: Array) -> Array:
+        """The array, of either library, where this backend can read it."""
+        return to_numpy(array)
+
+    def place_with_layout(self, array: np.ndarray) -> Array:
+        """As `place`, with the strides and alignment kept, so that they are put to the test."""
+        return array
+
+    def zeros(self, shape: Shape, dtype: np.dtype) -> Array:
+        """Read-only: one element, broadcast."""
+        return self.xp.broadcast_to(self.xp.zeros((), dtype), shape)
+
+    def memory_bytes(self) -> int:
+        """The most that new arrays could take."""
+        import psutil
+
+        available = psutil.virtual_memory().available + psutil.swap_memory().free
+        container_limit = Path("/sys/fs/cgroup/memory.max")
+        limit = container_limit.read_text().strip() if container_limit.exists() else ""
+        return min(available, int(limit)) if limit.isdigit() else available
+
+    def guarded(self) -> AbstractContextManager[None]:
+        """Within it, the backend does what it can to make stray and missing writes show."""
+        return nullcontext()
+
+    def prepare(self, calls: Iterable[Callable[["Backend"], object]], progress: Progress | None) -> None:
+        """Gets ready for these calls, if there is anything to compile."""
+        return None
+
+    def provenance(self) -> dict[str, str]:
+        return {}
+
+    def notes(self, operations: Collection[str]) -> list[str]:
+        """What a reader of a report on these operations must know."""
+        return []

@@ -1,0 +1,26 @@
+"""Our .cu kernels on a GPU."""
+
+from pathlib import Path
+
+from workbench.backends.kernels import KernelBackend
+from workbench.backends.on_gpu import GpuBackend
+from workbench.cuda.gpu import Gpu
+from workbench.resources import KERNELS
+
+
+class CudaBackend(GpuBackend, KernelBackend):
+    name = "cuda"
+    eig_library = "cuSOLVER"
+    device: Gpu
+
+    def __init__(self, sources: Path = KERNELS / "cuda") -> None:
+        super().__init__()
+        self.device = Gpu(sources)
+        self.description = f"our .cu kernels on {self.card}"
+
+    def provenance(self) -> dict[str, str]:
+        return {
+            **super().provenance(),
+            **KernelBackend.provenance(self),
+            "NVRTC": self.device.compiler.version,
+        }

@@ -1,0 +1,36 @@
+"""Our .cu kernels, executed on the host."""
+
+from pathlib import Path
+
+import numpy as np
+
+from workbench import lapack
+from workbench.arrays import Array, each, to_numpy
+from workbench.backends.kernels import KernelBackend
+from workbench.cuda.emulator import Emulator
+from workbench.resources import KERNELS
+
+
+class EmulatorBackend(KernelBackend):
+    name = "emulator"
+    description = "our .cu kernels, executed on the host; no GPU was used"
+    eig_library = "LAPACK"
+    device: Emulator
+
+    def __init__(self, sources: Path = KERNELS / "cuda") -> None:
+        self.device = Emulator(sources)
+
+    def library_eig(self, a: Array) -> tuple[Array, ...]:
+        return lapack.eig(a)
+
+    def place(self, array: Array) -> Array:
+        return each(_aligned, to_numpy(array))
+
+    def provenance(self) -> dict[str, str]:
+        return {**super().provenance(), "host compiler": self.device.compiler.version}
+
+
+def _aligned(array: np.ndarray) -> np.ndarray:
+    """Kernels count in whole elements, which a field of a structured array need not be apart."""
+    whole = all(offset % array.itemsize == 0 for offset in (array.ctypes.data, *array.strides))
+    return array if whole else array.copy()

@@ -1,0 +1,58 @@
+"""Launches for eig_steps.cu and eig_vjp_small.cu."""
+
+from collections.abc import Callable
+from math import prod
+
+from workbench import dtypes
+from workbench.arrays import Array
+from workbench.backends.launches.elementwise import fill
+from workbench.backends.launches.registry import forward, fused_vjp
+from workbench.backends.launches.teams import LARGEST_SMALL, launch_teams
+from workbench.cuda.device import Device
+from workbench.cuda.kernel import Kernel
+from workbench.cuda.views import THREADS, View, batch_of, blocks_for, extent
+
+FILE = "eig_steps.cu"
+
+
+def _by_columns(device: Device, name: str, v: Array, *others: Array) -> Array:
+    batch, n = v.shape[:-2], v.shape[-1]
+    out = device.empty(v.shape, v.dtype)
+    views = [batch_of(device, x, batch) for x in (out, v, *others)]
+    kernel = Kernel.of(FILE, name, dtypes.real_of(v.dtype))
+    device.launch(kernel, blocks_for(prod(batch) * n), THREADS, *views, extent((*batch, 1, n)), n)
+    return out
+
+
+def eig_around(library: Callable[[Array], tuple[Array, ...]], device: Device, a: Array) -> tuple[Array, ...]:
+    w, v, info = library(a)
+    return w, _by_columns(device, "normalize_eigenvectors", v), info
+
+
+@forward
+def project_cotangents(device: Device, v: Array, v_bar: Array) -> tuple[Array]:
+    return (_by_columns(device, "project_cotangents", v, v_bar),)
+
+
+@forward
+def divide_by_gaps(device: Device, couplings: Array, w: Array, w_bar: Array) -> tuple[Array]:
+    kernel = Kernel.of(FILE, "divide_by_gaps", dtypes.real_of(w.dtype))
+    operands = [View.of(couplings), View.of(w).as_column(), View.of(w_bar).as_column()]
+    return (fill(device, kernel, couplings.shape, w.dtype, operands),)
+
+
+@fused_vjp
+def eig_vjp(
+    device: Device, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple
+) -> tuple[Array] | None:
+    (a,), (w, v), (w_bar, v_bar) = inputs, outputs, cotangents
+    batch, n = a.shape[:-2], a.shape[-1]
+    if n > LARGEST_SMALL:
+        return None
+    a_bar = device.empty(a.shape, a.dtype)
+    operands = a_bar, View.of(w).as_column(), View.of(v).op("C"), View.of(w_bar).as_column(), v_bar
+    views = [batch_of(device, operand, batch) for operand in operands]
+    launch_teams(
+        device, "eig_vjp_small.cu", "eig_vjp_small", v.dtype, n, batch, *views, tiles=2, extra=(a.dtype,)
+    )
+    return (a_bar,)

@@ -1,0 +1,57 @@
+"""Shapes the teams of kernels/cuda/team.cuh for a size and dtype."""
+
+import functools
+from math import prod
+
+import numpy as np
+
+from workbench.arrays import Shape
+from workbench.cuda.device import Device
+from workbench.cuda.kernel import Kernel, instantiate
+from workbench.cuda.marshal import Argument
+
+SIZE_CLASSES = (4, 8, 16, 32)
+LARGEST_SMALL = SIZE_CLASSES[-1]
+BLOCK_THREADS = 256
+"""Of the kernels above that size."""
+
+WARP = 32
+BYTES_PER_LANE = 128
+SHARED_BYTES_PER_BLOCK = 20_000
+
+
+def size_class(n: int) -> int:
+    return next(size for size in SIZE_CLASSES if n <= size)
+
+
+def sides_for(n: int, columns: int) -> str:
+    """How to hold the right-hand sides: a pass for each, or a tile of them."""
+    return "wb::OneColumn" if columns <= max(size_class(n) // 8, 1) else "wb::ManyColumns"
+
+
+@functools.cache
+def _shape_team(
+    file: str, name: str, dtype: np.dtype, size: int, tiles: int, extra: tuple
+) -> tuple[Kernel, int, int]:
+    lanes = min(max(size * size * dtype.itemsize // BYTES_PER_LANE, 1), size)
+    shared_per_warp = WARP // lanes * tiles * size * (size + 4) * dtype.itemsize
+    warps = min(max(SHARED_BYTES_PER_BLOCK // shared_per_warp, 1), 4)
+    kernel = Kernel.of(file, name, instantiate("Team", dtype, size, lanes, warps), *extra)
+    return kernel, warps * WARP, warps * WARP // lanes
+
+
+def launch_teams(
+    device: Device,
+    file: str,
+    name: str,
+    dtype: np.dtype,
+    n: int,
+    batch: Shape,
+    *arguments: Argument,
+    tiles: int = 1,
+    extra: tuple[np.dtype | str, ...] = (),
+) -> None:
+    """A team for each matrix. The kernel gets the count and n first; `extra` follows Team in its template."""
+    tiles += "wb::ManyColumns" in map(str, extra)
+    kernel, threads, teams = _shape_team(file, name, dtype, size_class(n), tiles, extra)
+    device.launch(kernel, -(-prod(batch) // teams), threads, prod(batch), n, *arguments)

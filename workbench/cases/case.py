@@ -1,0 +1,159 @@
+"""A case: a few words that name a test, and from which its arrays can always be built again."""
+
+import ast
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from workbench import catalogue, dtypes, limits
+from workbench.arrays import Shape, cast
+from workbench.cases.draw import Draw
+from workbench.cases.families import Family, find_family
+from workbench.cases.layouts import LAYOUTS
+from workbench.ops.operation import Operation, Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    op: Operation
+    dtype: np.dtype
+    shapes: tuple[Shape, ...]
+    family_name: str
+    layout: str
+    written_options: Mapping[str, Any]
+    """As the id spells them: before rounding to the dtype."""
+    seed: int
+    matrix: np.ndarray | None = None
+    """The user's own, in place of a family's."""
+
+    @cached_property
+    def id(self) -> str:
+        """Such as `solve/complex64/3x4x4,3x4x1/random/contiguous/adjoint=False/s0`."""
+        shapes = ",".join("x".join(map(str, shape)) or "scalar" for shape in self.shapes)
+        options = ",".join(f"{name}={_spell(value)}" for name, value in self.written_options.items())
+        parts = (
+            self.op.name,
+            self.dtype.name,
+            shapes or "-",
+            self.family_name,
+            self.layout,
+            options or "-",
+            f"s{self.seed}",
+        )
+        return "/".join(parts)
+
+    @classmethod
+    def from_id(cls, text: str) -> "Case":
+        try:
+            name, dtype, shapes, family, layout, options, seed = text.split("/")
+            op = catalogue.find(name)
+            written = dict(item.split("=") for item in options.split(",") if options != "-")
+            case = cls(
+                op,
+                dtypes.parse(dtype),
+                tuple(_read_shape(shape) for shape in shapes.split(",") if shapes != "-"),
+                family,
+                layout,
+                {**op.defaults, **{name: _read(value) for name, value in written.items()}},
+                int(seed.removeprefix("s")),
+            )
+            case.validate()
+        except (ValueError, TypeError, IndexError) as error:
+            raise ValueError(
+                f"{text!r} is not a case id (op/dtype/shapes/family/layout/options/seed): {error}"
+            ) from None
+        return case
+
+    def validate(self) -> None:
+        required = sum(operand.role != "addend" for operand in self.op.operands)
+        if not required <= len(self.shapes) <= len(self.op.operands) or self.seed < 0:
+            raise ValueError(
+                f"{self.op.name} takes {len(self.op.operands)} shapes, and a seed is not negative"
+            )
+        if self.dtype not in self.op.dtypes:
+            raise ValueError(f"{self.op.name} does not take {self.dtype}")
+        if self.layout not in LAYOUTS or (self.layout == "list" and not self.op.takes_lists):
+            raise ValueError(f"unknown layout {self.layout!r}")
+        limits.check_dimensions([*self.shapes, *(spec.shape for spec in self.output_specs)])
+        find_family(self.op.structure, self.dtype, self.family_name)
+
+    @cached_property
+    def family(self) -> Family:
+        if self.matrix is None:
+            return find_family(self.op.structure, self.dtype, self.family_name)
+        return Family(lambda draw, shape: np.asarray(self.matrix), "may be inconclusive")
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        return self.op.parse_options(self.written_options, self.dtype)
+
+    @cached_property
+    def _contract(self) -> tuple[Shape, list[Spec]]:
+        return self.op.contract(self.shapes, self.dtype, self.options)
+
+    @property
+    def batch(self) -> Shape:
+        return self._contract[0]
+
+    @property
+    def output_specs(self) -> list[Spec]:
+        return self._contract[1]
+
+    @property
+    def input_specs(self) -> list[Spec]:
+        return [Spec(*pair) for pair in zip(self.shapes, self.op.operand_dtypes(self.dtype), strict=False)]
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.family.gradient != "skip" and bool(self.shapes) and not dtypes.is_integer(self.dtype)
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """The layout plays no part, so cases that differ only in it have the same values."""
+        words = self.id.replace(f"/{self.layout}/", "/")
+        return np.random.default_rng([self.seed, zlib.crc32(f"{words}/{purpose}".encode())])
+
+    def build(self) -> tuple[tuple[np.ndarray, ...], np.ndarray | None]:
+        """The inputs, rounded to the dtype, and the matrix that the first of them was made from."""
+        if not self.shapes:
+            return (), None
+        draw, family, specs = Draw(self.rng("inputs"), self.dtype), self.family, self.input_specs
+        matrix = family.make(draw, self.shapes[0]) if np.prod(self.shapes[0]) else np.zeros(self.shapes[0])
+        matrix = cast(np.asarray(matrix if family.scale == 1 else matrix * family.scale), self.dtype)
+        inputs = list(self.op.operands_from(matrix, self.options))
+        scale = family.scale if self.op.can_fail else 1
+        inputs += [
+            cast(np.asarray(family.others(draw, shape) * scale), dtype)
+            for shape, dtype in specs[len(inputs) :]
+        ]
+        inputs = [np.broadcast_to(x, shape) for x, shape in zip(inputs, self.shapes, strict=True)]
+        if self.layout == "zero-stride":
+            inputs = [np.broadcast_to(x[:1], x.shape) if x.ndim else x for x in inputs]
+        inputs = [x.copy() for x in inputs]
+        if self.family_name == "poisoned" and not dtypes.is_integer(self.dtype):
+            for place, mask in self.op.unread(self.shapes, self.options).items():
+                inputs[place][np.broadcast_to(mask, inputs[place].shape)] = np.nan
+        return tuple(inputs), matrix
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, complex):
+        return str(value).strip("()")
+    return str(value).replace(", ", ":").replace(",", ":")
+
+
+def _read(text: str) -> Any:
+    try:
+        return ast.literal_eval(text.replace(":", ","))
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _read_shape(text: str) -> Shape:
+    shape = () if text == "scalar" else tuple(map(int, text.split("x")))
+    if min(shape, default=0) < 0:
+        raise ValueError(f"{text} is not a shape")
+    return shape

@@ -1,0 +1,234 @@
+"""The matrices that an operation's first operand is drawn from, after those of LAPACK's test suite."""
+
+import functools
+import math
+import re
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from workbench import dtypes
+from workbench.arrays import Shape
+from workbench.cases import named_matrices as named
+from workbench.cases.draw import Draw
+from workbench.ops.operation import Structure
+from workbench.ops.ratios import adjoint_of
+
+Maker = Callable[[Draw, Shape], np.ndarray]
+MILD = 10
+"""The condition of the "random" family: a Gaussian matrix is now and then too ill-conditioned to judge."""
+
+
+class Family(NamedTuple):
+    make: Maker
+    gradient: Literal["must conclude", "may be inconclusive", "skip"] = "skip"
+    """Skipped where it does not exist, or does not fit the dtype."""
+    scale: float = 1
+    """Of the matrix, and of a system's right-hand sides with it."""
+    largest: int = 2**31
+    """The order up to which the family is of use."""
+    broken: bool = False
+    """Whether the batch's middle matrix must be reported as a failure."""
+    others: Maker = Draw.normal
+    """Makes the remaining operands."""
+
+
+def _conditioned(structure: Structure, condition: float) -> Maker:
+    if structure == "triangular":  # R has the singular values of Q·R
+        return lambda draw, shape: adjoint_of(np.linalg.qr(draw.conditioned(shape, condition), "r"))
+    return lambda draw, shape: draw.conditioned(shape, condition, positive=structure == "positive")
+
+
+def _fixed(matrix: Callable[[int], np.ndarray]) -> Maker:
+    return lambda draw, shape: np.broadcast_to(matrix(shape[-1]), shape)
+
+
+def _edited(make: Maker, where: tuple, value: float, *, middle_only: bool = False) -> Maker:
+    def edit(draw: Draw, shape: Shape) -> np.ndarray:
+        a = make(draw, shape).copy()
+        (a[tuple(extent // 2 for extent in shape[:-2])] if middle_only else a)[..., *where] = value
+        return a
+
+    return edit
+
+
+def _masked(make: Maker, mask: Callable[[int], np.ndarray]) -> Maker:
+    return lambda draw, shape: make(draw, shape) * mask(shape[-1])
+
+
+def _diagonal(draw: Draw, shape: Shape) -> np.ndarray:
+    return np.eye(shape[-1]) * (2 + draw.spaced(shape[:-1]))[..., None]
+
+
+def _tiny_leading(draw: Draw, shape: Shape) -> np.ndarray:
+    """Well conditioned, but ruinous without pivoting."""
+    a = named.cyclic_shift(shape[-1]) + draw.normal(shape) / (8 * shape[-1])
+    a[..., 0, 0] = dtypes.eps(draw.dtype) ** 2 if shape[-1] > 1 else 1
+    return a
+
+
+def _spectrum(draw: Draw, shape: Shape, pairs: int) -> np.ndarray:
+    """A block diagonal matrix with well separated eigenvalues, of which a real one has `pairs` conjugate pairs."""
+    n, values = shape[-1], draw.spaced(shape[:-1])
+    if draw.is_complex:
+        return np.eye(n) * (values + 1j * draw.spaced(shape[:-1]))[..., None]
+    blocks = np.eye(n) * values[..., None]
+    for k in range(0, 2 * pairs, 2):
+        height = draw.rng.uniform(0.3, 1, shape[:-2])
+        blocks[..., k + 1, k + 1], blocks[..., k, k + 1], blocks[..., k + 1, k] = (
+            values[..., k],
+            height,
+            -height,
+        )
+    return blocks
+
+
+def _similar(make: Maker, condition: float) -> Maker:
+    def transform(draw: Draw, shape: Shape) -> np.ndarray:
+        basis = draw.conditioned(shape, condition)
+        return basis @ make(draw, shape) @ np.linalg.inv(basis)
+
+    return transform
+
+
+def _separated(draw: Draw, shape: Shape) -> np.ndarray:
+    return _spectrum(draw, shape, shape[-1] // 3)
+
+
+def _clustered(draw: Draw, shape: Shape) -> np.ndarray:
+    return np.eye(shape[-1]) * (1 + dtypes.eps(draw.dtype) ** 0.75 * draw.spaced(shape[:-1]))[..., None]
+
+
+def _far_from_normal(draw: Draw, shape: Shape) -> np.ndarray:
+    return _separated(draw, shape) + 10 * np.triu(draw.normal(shape), 2)
+
+
+def _badly_scaled(draw: Draw, shape: Shape) -> np.ndarray:
+    scales = 10 ** (3 * draw.spaced(shape[:-1]))
+    return _similar(_separated, 3)(draw, shape) * scales[..., :, None] / scales[..., None, :]
+
+
+def _ones(draw: Draw, shape: Shape) -> np.ndarray:
+    """For int8, the value whose square is largest."""
+    return np.full(shape, -128 if dtypes.is_integer(draw.dtype) else 1)
+
+
+def _positive(draw: Draw, shape: Shape) -> np.ndarray:
+    return np.minimum(abs(draw.normal(shape)), 127)
+
+
+def _scaled_families(random: Maker, dtype: np.dtype) -> dict[str, Family]:
+    eps, largest = dtypes.eps(dtype), float(ml_dtypes.finfo(dtype).max)
+    families = {
+        "near-underflow": Family(random, scale=dtypes.smallest_normal(dtype) / eps),
+        "near-overflow": Family(random, scale=2.0 ** math.floor(math.log2(largest * eps))),
+    }
+    if dtype not in dtypes.HALF:
+        families |= {
+            "small": Family(random, "must conclude", 1e-6),
+            "large": Family(random, "must conclude", 1e6),
+        }
+    return families
+
+
+def _solver_families(structure: Structure, random: Maker, dtype: np.dtype) -> dict[str, Family]:
+    corners = ([-1, 0], [0, -1])  # so that either triangle holds one
+    families = {
+        "diagonal": Family(_diagonal, "must conclude"),
+        "nan": Family(_edited(random, corners, np.nan, middle_only=True), broken=True),
+        "infinity": Family(_edited(random, corners, np.inf, middle_only=True), broken=True),
+    }
+    if structure != "diagonalizable":
+        hardest = 0.1 / dtypes.eps(dtype)
+        for condition in (2, hardest**0.5, hardest):
+            name = f"condition-{condition:.0e}".replace("e+00", "").replace("e+0", "e").replace("e+", "e")
+            families[name] = _of_condition(structure, name, dtype)
+        families["tiny-pivots"] = Family(random, scale=256 * dtypes.smallest_normal(dtype))
+    return families
+
+
+def _of_condition(structure: Structure, name: str, dtype: np.dtype) -> Family:
+    condition = float(name.removeprefix("condition-"))
+    make = (
+        _similar(_separated, condition)
+        if structure == "diagonalizable"
+        else _conditioned(structure, condition)
+    )
+    if condition * dtypes.eps(dtype) > 0.01:
+        return Family(make)
+    return Family(make, "must conclude" if condition <= MILD else "may be inconclusive")
+
+
+def _own_families(structure: Structure, random: Maker) -> dict[str, Family]:
+    everything, last_column = np.s_[:, :], np.s_[:, -1]
+    hilbert = Family(_fixed(named.hilbert), largest=5)
+    if structure == "invertible":
+        return {
+            "triangular": Family(_conditioned("triangular", MILD), "must conclude"),
+            "permutation": Family(_fixed(named.cyclic_shift), "must conclude"),
+            "tiny-leading": Family(_tiny_leading, "must conclude"),
+            "hilbert": hilbert,
+            "kahan": Family(_fixed(named.kahan), largest=24),
+            "grcar": Family(_fixed(named.grcar), "must conclude"),
+            "frank": Family(_fixed(named.frank), largest=8),
+            "wilkinson": Family(_fixed(named.wilkinson), largest=40),
+            "singular": Family(_edited(random, everything, 1, middle_only=True), broken=True),
+            "zero-column": Family(_edited(random, last_column, 0, middle_only=True), broken=True),
+        }
+    if structure == "triangular":
+        return {
+            "kahan": Family(_fixed(lambda n: named.kahan(n).T), largest=24),
+            "singular": Family(_edited(random, ([0, -1], [0, -1]), 0, middle_only=True), broken=True),
+        }
+    if structure == "positive":
+        return {
+            "hilbert": hilbert,
+            "singular": Family(_edited(random, everything, 1, middle_only=True), broken=True),
+            "indefinite": Family(_edited(random, (-1, -1), -1, middle_only=True), broken=True),
+        }
+    return {
+        "hermitian": Family(
+            _similar(lambda draw, shape: _diagonal(draw, shape) - 2 * np.eye(shape[-1]), 1), "must conclude"
+        ),
+        "conjugate-pairs": Family(
+            _similar(lambda draw, shape: _spectrum(draw, shape, shape[-1] // 2), 3), "must conclude"
+        ),
+        "cyclic-shift": Family(_fixed(named.cyclic_shift), "must conclude"),
+        "triangular": Family(_masked(Draw.normal, np.tri)),
+        "zero": Family(_fixed(lambda n: np.zeros((n, n)))),
+        "clustered": Family(_similar(_clustered, 3)),
+        "far-from-normal": Family(_similar(_far_from_normal, 1)),
+        "badly-scaled": Family(_badly_scaled),
+        "jordan": Family(_fixed(named.jordan)),
+        "hidden-jordan": Family(_similar(_fixed(named.jordan), 1)),
+        "hilbert": Family(_fixed(named.hilbert)),
+        **{matrix.__name__: Family(_fixed(matrix)) for matrix in (named.kahan, named.grcar, named.frank)},
+    }
+
+
+@functools.cache
+def families_for(structure: Structure, dtype: np.dtype) -> dict[str, Family]:
+    is_solver = structure not in ("data", "product")
+    random: Maker = Draw.normal
+    if is_solver:
+        random = _similar(_separated, 3) if structure == "diagonalizable" else _conditioned(structure, MILD)
+    # "poisoned" is "random" with NaN wherever the operation must not read.
+    families = {"random": Family(random, "must conclude"), "poisoned": Family(random, "must conclude")}
+    if not dtypes.is_integer(dtype):
+        families |= _scaled_families(random, dtype)
+    if structure == "product":
+        families |= {"ones": Family(_ones, others=_ones), "positive": Family(_positive, others=_positive)}
+    if is_solver:
+        families |= _solver_families(structure, random, dtype) | _own_families(structure, random)
+    return families
+
+
+def find_family(structure: Structure, dtype: np.dtype, name: str) -> Family:
+    families = families_for(structure, dtype)
+    if name in families:
+        return families[name]
+    if "nan" in families and re.fullmatch(r"condition-[1-9]\d*(\.\d+)?(e\d\d?)?", name):
+        return _of_condition(structure, name, dtype)
+    raise ValueError(f"unknown family {name!r}: choose from {', '.join(families)}")

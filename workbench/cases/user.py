@@ -1,0 +1,114 @@
+"""Cases made from users' own matrices, and the reasons why a matrix may not suit an operation."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench import dtypes
+from workbench.arrays import cast, lift, to_numpy
+from workbench.cases.case import Case
+from workbench.cases.files import load_matrix
+from workbench.ops.operation import Operation
+from workbench.ops.ratios import adjoint_of
+
+SIDES = 2
+
+
+class UserMatrix:
+    """A matrix, or a batch of them."""
+
+    def __init__(self, source: Any, place: int) -> None:
+        self.path = os.fspath(source) if isinstance(source, (str, os.PathLike)) else None
+        self.name = f"matrix-{place}" if self.path is None else Path(self.path).name
+        if self.path is not None:
+            source = load_matrix(self.path)
+        values = np.asarray(source.toarray() if hasattr(source, "toarray") else to_numpy(source))
+        if values.ndim < 2 or not (values.dtype.kind in "biufc" or values.dtype in dtypes.HALF):
+            raise ValueError(
+                f"{self.name} is not a matrix of numbers: it has shape {values.shape} and dtype {values.dtype}"
+            )
+        self.values = values.astype(np.complex128 if dtypes.is_complex(values.dtype) else np.float64)
+
+    def default_dtypes(self, op: Operation) -> list[np.dtype]:
+        """Those of the matrix's own kind: a real matrix would tell a complex kernel little."""
+        kind = dtypes.is_complex(self.values.dtype)
+        alike = [dtype for dtype in op.dtypes if dtypes.is_complex(dtype) == kind]
+        return [dtype for dtype in alike if dtype != dtypes.INT8 or self._fits(dtype)] or [op.dtypes[0]]
+
+    def case(self, op: Operation, dtype: np.dtype, seed: int) -> Case:
+        values = np.tril(self.values) if op.structure == "triangular" else self.values
+        batch, (rows, columns) = values.shape[:-2], values.shape[-2:]
+        options = {**op.defaults}
+        cores = op.core_shapes(rows, columns, SIDES, options)
+        shapes = (values.shape, *(batch + core for core in cores[1:]))
+        return Case(
+            op, dtype, shapes, re.sub(r"[/*?\[\]]", "_", self.name), "contiguous", options, seed, values
+        )
+
+    def objection(self, op: Operation, dtype: np.dtype) -> str | None:
+        """Why the operation does not apply to this matrix in this dtype, if it does not."""
+        return next(self._objections(op, dtype), None)
+
+    def _objections(self, op: Operation, dtype: np.dtype) -> Iterator[str]:
+        a = self.values
+        if not op.operands:
+            yield f"{op.name} takes no matrix"
+        if a.size == 0:
+            yield "the matrix is empty"
+        if not np.isfinite(a).all():
+            yield "the matrix holds NaN or infinity"
+        if op.square and a.shape[-2] != a.shape[-1]:
+            yield f"the matrix is {a.shape[-2]}×{a.shape[-1]}, not square"
+        if dtypes.is_complex(a.dtype) and not dtypes.is_complex(dtype):
+            yield "the matrix is complex, and the dtype is not"
+        if op.structure == "invertible" and self._rank < a.shape[-1]:
+            yield f"the matrix is singular: its numerical rank is {self._rank} of {a.shape[-1]}"
+        if op.structure == "triangular" and not a.diagonal(axis1=-2, axis2=-1).all():
+            yield "the matrix's lower triangle is singular: its diagonal holds a zero"
+        if op.structure == "positive" and self._not_positive_definite:
+            yield self._not_positive_definite
+        if not self._fits(dtype):
+            yield f"the matrix's entries do not fit {dtype}"
+
+    def _fits(self, dtype: np.dtype) -> bool:
+        with np.errstate(all="ignore"):
+            rounded = lift(cast(self.values, dtype))
+        if dtypes.is_integer(dtype):
+            return bool((rounded == self.values).all())
+        largest = abs(self.values).max(initial=0)
+        return bool(np.isfinite(rounded).all() and (largest == 0 or largest >= dtypes.smallest_normal(dtype)))
+
+    @cached_property
+    def _rank(self) -> int:
+        """Of the equilibrated matrix: bad scaling alone does not make one singular."""
+        a = self.values
+        for axis in (-1, -2):
+            a = a / np.maximum(abs(a).max(axis=axis, keepdims=True), np.finfo(float).smallest_normal)
+        return int(np.linalg.matrix_rank(a).min())
+
+    @cached_property
+    def _not_positive_definite(self) -> str | None:
+        a = self.values
+        if (abs(a - adjoint_of(a)).max(axis=(-2, -1)) > 1e-6 * abs(a).max(axis=(-2, -1))).any():
+            return f"the matrix is not {'Hermitian' if dtypes.is_complex(a.dtype) else 'symmetric'}"
+        if self._rank < a.shape[-1]:
+            return "the matrix is singular, so not positive definite"
+        try:
+            np.linalg.cholesky(a)
+        except np.linalg.LinAlgError:
+            return "the matrix is not positive definite"
+        return None
+
+
+def user_matrices(sources: Sequence[Any]) -> list[UserMatrix]:
+    matrices = [UserMatrix(source, place) for place, source in enumerate(sources)]
+    names = [matrix.name for matrix in matrices]
+    for place, matrix in enumerate(matrices):
+        if names.count(matrix.name) > 1:  # one's verdict must not stand for the other's
+            matrix.name += f"-{place}"
+    return matrices

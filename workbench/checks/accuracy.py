@@ -1,0 +1,89 @@
+"""The forward check: failures are reported, and healthy results meet LAPACK's test ratios."""
+
+from math import prod
+
+import numpy as np
+
+from workbench import backends
+from workbench.arrays import lift
+from workbench.checks.trial import Settled, Trial, Verdict, non_finite, per_item
+from workbench.ops.calling import describe_failure
+from workbench.ops.ratios import Measure
+
+
+def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
+    case, inputs = trial.case, trial.inputs
+    healthy = _check_failures(trial, outputs, info)
+    for x in outputs:
+        bad = ~np.isfinite(lift(x)) & healthy.reshape(healthy.shape + (1,) * (x.ndim - healthy.ndim))
+        if bad.any():
+            if case.matrix is not None and not all(np.isfinite(lift(y)).all() for y in _reference(trial)[0]):
+                raise Settled("unsupported", f"the result overflows {case.dtype}")
+            if trial.near_singular:
+                raise Settled(
+                    "inconclusive", "the result overflowed on a matrix that is singular to this precision"
+                )
+            raise non_finite("output", x, bad)
+
+    # A factorisation's measures loop over the batch; the others are as quick as the operation.
+    chosen = trial.sample() if trial.op.can_fail else None
+    if chosen is not None or not healthy.all():
+        chosen = np.arange(prod(case.batch)) if chosen is None else chosen
+        chosen = chosen[healthy.ravel()[chosen]]
+        inputs, outputs = trial.select(inputs, chosen, trial.batches), trial.select(outputs, chosen)
+    if not any(x.size for x in outputs):
+        return Verdict("pass", ratio=0, limit=1)
+
+    measures = list(trial.op.measures(inputs, outputs, trial.options))
+    failed = [measure for measure in measures if not _worst(measure) < measure.limit]
+    if not failed:
+        closest = max(reversed(measures), key=lambda measure: _worst(measure) / measure.limit)
+        return Verdict("pass", closest.name, None, _worst(closest), closest.limit)
+    measure = failed[0]
+    message = f"{measure.name}: {_worst(measure):.3g} against a limit of {measure.limit:.3g}"
+    if measure.ratios.size > 1:
+        wrong = ~(measure.ratios < measure.limit)
+        place = tuple(int(axis) for axis in np.argwhere(wrong)[0])
+        place = place if chosen is None else (int(chosen[place[0]]), *place[1:])
+        message += f"; {wrong.sum()} of {wrong.size} are over it, the first at {place}"
+    return Verdict("fail", message, measure.cause or "unknown", _worst(measure), measure.limit)
+
+
+def _worst(measure: Measure) -> float:
+    return float(np.max(measure.ratios, initial=0))
+
+
+def _reference(trial: Trial) -> tuple:
+    return trial.op.forward(backends.get("scipy"), trial.inputs, trial.options)
+
+
+def _check_failures(trial: Trial, outputs: tuple, info: np.ndarray) -> np.ndarray:
+    """Which items of the batch should have an answer. The others must be flagged in `info`, or be NaN."""
+    batch = trial.case.batch
+    expected = _reference(trial)[1] if trial.case.family.broken else np.zeros(batch, np.int32)
+    healthy = np.asarray(expected == 0)
+    if info[healthy].any():
+        report = describe_failure(trial.op, np.where(healthy, info, 0))
+        if trial.near_singular:
+            raise Settled(
+                "inconclusive", "the matrix is singular to this precision, and the factorisation said so"
+            )
+        raise Settled("fail", f"it refused a healthy matrix: {report}", "error")
+    if healthy.all():
+        return healthy
+
+    all_finite = np.logical_and.reduce(
+        [per_item(np.logical_and, np.isfinite(x), batch, True) for x in outputs]
+    )
+    hidden = ~healthy & (info == 0) & all_finite
+    if hidden.any():
+        what = describe_failure(trial.op, np.where(hidden, expected, 0))
+        raise Settled("fail", f"it gave a finite answer and no error, although in {what}", "unreported")
+    misreported = (info != 0) & (info != expected)
+    if misreported.any():
+        raise Settled(
+            "fail",
+            f"info is {info[misreported][0]} where it should be {expected[misreported][0]}",
+            "unreported",
+        )
+    return healthy

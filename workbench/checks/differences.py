@@ -1,0 +1,46 @@
+"""Central differences on a ladder of steps, with an estimate of their own error. No step size is fixed."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+FIRST_STEP, SHRINK, MOST_STEPS = 2.0**-6, 4, 20
+NOISE_MARGIN = 4
+"""How many times its measured noise a fine step may differ from a coarse one without discrediting it."""
+
+
+class Slope(NamedTuple):
+    value: np.ndarray
+    error: np.ndarray
+    """Infinite where no step gave an answer."""
+
+
+def slope(rise: Callable[[float], np.ndarray], noise: np.ndarray) -> Slope:
+    """φ′(0) for an array of functions, given `rise(h)` = φ(h) − φ(−h) and the rounding noise in each φ.
+
+    A step at which a function fails should give NaN, and is passed over.
+    """
+    steps: list[float] = []
+    estimates: list[np.ndarray] = []
+    step, coarser = FIRST_STEP, rise(FIRST_STEP) / (2 * FIRST_STEP)
+    for _ in range(MOST_STEPS):
+        step /= SHRINK
+        central = rise(step) / (2 * step)
+        steps.append(step)
+        estimates.append(central + (central - coarser) / (SHRINK**2 - 1))  # Richardson: the h² term cancels
+        coarser = central
+        # Once two estimates differ by no more than the noise, finer steps can only be worse.
+        if len(steps) > 1 and np.all(abs(estimates[-1] - estimates[-2]) <= NOISE_MARGIN * noise / step):
+            break
+
+    values = np.stack(estimates)
+    floors = noise / np.reshape(steps, (-1,) + (1,) * np.ndim(noise))
+    errors = abs(values[:-1] - values[1:]) + floors[:-1]
+    for k in range(len(errors) - 1):
+        # Coarse steps can agree with each other and yet stride over a nearby pole.
+        dissent = abs(values[k] - values[k + 2 :]) - NOISE_MARGIN * floors[k + 2 :]
+        errors[k] = np.maximum(errors[k], dissent.max(axis=0))
+    errors = np.where(np.isnan(errors), np.inf, errors)
+    best = errors.argmin(axis=0)[None]
+    return Slope(np.take_along_axis(values, best, 0)[0], np.take_along_axis(errors, best, 0)[0])

@@ -1,0 +1,64 @@
+"""From a case and a backend to results."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from workbench import backends, dtypes
+from workbench.arrays import lift
+from workbench.backends import Backend
+from workbench.cases.case import Case
+from workbench.checks.accuracy import check_forward
+from workbench.checks.gradient import check_gradients
+from workbench.checks.trial import Settled, Trial, Verdict
+from workbench.reports.result import Check
+
+Judged = tuple[Check, str | None, Verdict]
+"""The check, the input whose gradient it judged, and the verdict."""
+
+
+def judge(
+    case: Case, backend: Backend, checks: Collection[Check], objection: str | None = None
+) -> list[Judged]:
+    """`objection` is a reason, already known, why the case cannot be run."""
+    if objection is None and not backend.implements(case.op):
+        objection = f"the {backend.name} backend has no {case.op.name}"
+    if objection is not None:
+        return [("forward" if "forward" in checks else "gradient", None, Verdict("unsupported", objection))]
+    with np.errstate(all="ignore"):  # NaN and overflow are findings here, not accidents
+        return list(_judge(Trial(case, backend), checks))
+
+
+def _judge(trial: Trial, checks: Collection[Check]) -> Iterator[Judged]:
+    try:
+        outputs, info = trial.forward()
+        forward = check_forward(trial, outputs, info)
+    except Settled as settled:
+        forward = settled.verdict
+    if "forward" in checks:
+        yield "forward", None, forward
+    if "gradient" not in checks or not trial.case.has_gradient:
+        return
+
+    places = [place for place, x in enumerate(trial.inputs) if not dtypes.is_integer(x.dtype)]
+    try:
+        if forward.status in ("unsupported", "inconclusive"):
+            raise Settled(forward.status, forward.message)
+        if forward.status == "fail":  # the VJP is still judged, on its own
+            outputs = trial.op.forward(backends.get("scipy"), trial.inputs, trial.options)[0]
+            if not all(np.isfinite(lift(y)).all() for y in outputs):
+                raise Settled("inconclusive", "there is no right forward result to start from")
+        verdicts = check_gradients(trial, outputs)
+    except Settled as settled:
+        verdicts = dict.fromkeys(places, settled.verdict)
+    for place in places:
+        yield "gradient", trial.op.operands[place].name, verdicts[place]
+
+
+def rehearse(case: Case, checks: Collection[Check], backend: Backend) -> None:
+    """Makes the calls that `judge` would, on arrays of the right shapes that hold nothing."""
+    inputs = tuple(np.empty(*spec) for spec in case.input_specs)
+    outputs, _ = case.op.forward(backend, inputs, case.options)
+    if "gradient" in checks and case.has_gradient:
+        needs = tuple(not dtypes.is_integer(x.dtype) for x in inputs)
+        case.op.backward(backend, inputs, outputs, outputs, needs, case.options)

@@ -1,0 +1,61 @@
+"""Runs compiled .cu files on the host, through kernels/emulator/runtime.cpp."""
+
+import ctypes
+import itertools
+import os
+import threading
+from pathlib import Path
+
+import numpy as np
+
+from workbench.cuda.cache import Compiled
+from workbench.cuda.device import Device, Loaded
+from workbench.cuda.host_compiler import RUNTIME, HostCompiler
+from workbench.errors import KernelError
+
+_OUTCOMES = {
+    1: "its threads wait for one another at different barriers",
+    2: "there is no memory for its threads' stacks",
+}
+
+# The runtime's threads and every kernel's __shared__ arrays exist once in a process.
+_one_at_a_time = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_one_at_a_time.acquire,
+        after_in_parent=_one_at_a_time.release,
+        after_in_child=_one_at_a_time.release,
+    )
+
+
+class _Entry(ctypes.Structure):
+    _fields_ = (("run_thread", ctypes.c_void_p), ("parameter_sizes", ctypes.POINTER(ctypes.c_uint)))
+
+
+class Emulator(Device):
+    xp = np
+    compiler: HostCompiler
+
+    def __init__(self, sources: Path) -> None:
+        super().__init__(HostCompiler(sources))
+
+    def address(self, array: np.ndarray) -> int:
+        return array.ctypes.data
+
+    def load(self, compiled: Compiled) -> Loaded:
+        process = ctypes.CDLL(None)
+        with _one_at_a_time:
+            # Kernels bind to the first runtime in the process, so all launches must go through that one.
+            if not hasattr(process, RUNTIME.expression):
+                ctypes.CDLL(str(self.compiler.get(RUNTIME).path), ctypes.RTLD_GLOBAL)
+        launch = getattr(process, RUNTIME.expression)
+        entry = _Entry.in_dll(ctypes.CDLL(str(compiled.path)), compiled.details["symbol"])
+
+        def run(blocks: int, threads: int, values: list[bytes]) -> None:
+            shape = (ctypes.c_uint * 6)(blocks, 1, 1, threads, 1, 1)
+            with _one_at_a_time:
+                outcome = launch(ctypes.byref(entry), shape, (ctypes.c_char_p * len(values))(*values))
+            if outcome:
+                raise KernelError(_OUTCOMES[outcome])
+
+        return Loaded(list(itertools.takewhile(bool, entry.parameter_sizes)), run)

@@ -1,0 +1,70 @@
+"""Runs cubins on an NVIDIA GPU through CuPy."""
+
+import ctypes
+import sys
+import warnings
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.cuda.cache import Compiled
+from workbench.cuda.device import Device, Loaded
+from workbench.cuda.nvrtc import HOW_TO_GET_IT, NvrtcCompiler
+from workbench.errors import BackendUnavailable
+
+WITHOUT_A_GPU = "Without a GPU, the emulator backend runs the same kernels on the host."
+
+
+def has_driver() -> bool:
+    """Without importing CuPy, which takes a second."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def import_cupy() -> ModuleType:
+    """CuPy, if it has a GPU to run on."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about a missing toolkit; the errors here say more
+            import cupy
+    except ImportError as error:
+        raise BackendUnavailable(f"CuPy is not installed. {HOW_TO_GET_IT} {WITHOUT_A_GPU}") from error
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        reason = str(error).split(":")[0]
+        raise BackendUnavailable(
+            f"CuPy finds no NVIDIA GPU with a recent enough driver ({reason}). {WITHOUT_A_GPU}"
+        ) from error
+    return cupy
+
+
+def card_name(cupy: ModuleType) -> str:
+    return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
+
+
+class Gpu(Device):
+    compiler: NvrtcCompiler
+
+    def __init__(self, sources: Path) -> None:
+        self.xp = import_cupy()
+        super().__init__(NvrtcCompiler(sources, f"sm_{self.xp.cuda.Device().compute_capability}"))
+
+    def address(self, array: Array) -> int:
+        return array.data.ptr
+
+    def load(self, compiled: Compiled) -> Loaded:
+        function = self.xp.RawModule(path=str(compiled.path)).get_function(compiled.details["symbol"])
+
+        def run(blocks: int, threads: int, values: list[bytes]) -> None:
+            # CuPy passes a NumPy array of one element by value, whatever its type.
+            function(
+                (blocks,), (threads,), tuple(np.frombuffer(value, (np.void, len(value))) for value in values)
+            )
+
+        return Loaded(compiled.details["sizes"], run)
