@@ -1,4 +1,4 @@
-// The steps around a library's eig and in its gradient, for any n: a thread to a column or to an entry.
+// The steps around a library's eig, and in its gradient, for n > 32: a thread to a column or to an entry.
 #include "eigenvector.cuh"
 #include "entries.cuh"
 

@@ -42,6 +42,10 @@ using RealOf = typename Traits<T>::Real;
 template <class R>
 constexpr R EPSILON = sizeof(R) == 4 ? 0x1p-23 : 0x1p-52;
 
+// The smallest number whose rounding errors do not underflow.
+template <class R>
+constexpr R TINY = sizeof(R) == 4 ? 0x1p-103 : 0x1p-970;
+
 template <class T> WB_DEVICE T conj(T x) { return x; }
 template <class T> WB_DEVICE T real(T x) { return x; }
 template <class T> WB_DEVICE T imag(T) { return T(0); }
@@ -96,6 +100,10 @@ WB_DEVICE double unit_scale(double x) {
     return __hiloint2double(max(2045 - (__double2hiint(x) >> 20), 1) << 20, 0);
 }
 
+// The reciprocal of such a power of two.
+WB_DEVICE float inverse_scale(float scale) { return __int_as_float((254 << 23) - __float_as_int(scale)); }
+WB_DEVICE double inverse_scale(double scale) { return __hiloint2double((2046 << 20) - __double2hiint(scale), 0); }
+
 // Divides by multiplying. The plain reciprocal of a subnormal overflows, and a complex number's squared
 // modulus overflows or vanishes long before the number does; an exact scaling first avoids both.
 template <class T>
@@ -117,6 +125,24 @@ struct Divisor {
         return result;
     }
 };
+
+// x / |x|, and 1 for zero.
+template <class T>
+WB_DEVICE T direction(T x) {
+    if constexpr (!Traits<T>::is_complex) return copysign(T(1), x);
+    const T scaled = x * unit_scale(largest_part(x));
+    return x == T(0) ? T(1) : scaled * (1 / sqrt(squared_abs(scaled)));
+}
+
+// Exactly real, or exactly imaginary, for a real argument.
+template <class R>
+WB_DEVICE Complex<R> complex_sqrt(Complex<R> z) {
+    if (z.im == 0) return z.re >= 0 ? Complex<R>(sqrt(z.re)) : Complex<R>(0, sqrt(-z.re));
+    const R scale = unit_scale(largest_part(z));
+    const R larger = sqrt(sqrt(squared_abs(z * scale)) / scale + fabs(z.re)) * sqrt(R(0.5));
+    const R other = z.im / (2 * larger);
+    return z.re >= 0 ? Complex<R>(larger, other) : Complex<R>(fabs(other), copysign(larger, z.im));
+}
 
 // convert<To>(x) between a storage type and the type that its arithmetic is done in.
 template <class To, class From>

@@ -49,7 +49,8 @@ struct Team {
     }
 
     // Fills `tile` with rows × columns entries from `first_column` on, and the rest with padding·I.
-    WB_DEVICE void load(Tile& tile, const Batch<T>& source, int rows, int columns, Real padding,
+    template <class In>
+    WB_DEVICE void load(Tile& tile, const Batch<In>& source, int rows, int columns, Real padding,
                         Part part = Part::WHOLE, Offset first_column = 0) const {
         const Sweep sweep = begin_sweep(tile, source, rows, columns, first_column);
         constexpr int RUN = TURNS < 16 ? TURNS : 16;

@@ -1,5 +1,6 @@
 // Everything that depends on the warp's width or its intrinsics; a port to HIP changes this file alone.
-// All lanes of the warp must make each call. LANES is the size of the groups that it splits into.
+// LANES is the size of the groups that a warp splits into. All its lanes must make each call, but for those
+// on `own_lanes`, which let the groups go their own ways.
 #pragma once
 
 #include "scalar.cuh"
@@ -40,10 +41,27 @@ WB_DEVICE T reduce_lanes(T value, Combine combine) {
 }
 
 template <int LANES>
+WB_DEVICE unsigned own_lanes() {
+    return ALL_LANES >> (WARP - LANES) << threadIdx.x % WARP / LANES * LANES;
+}
+
+template <int LANES>
 WB_DEVICE bool any_lane(bool predicate) {
     if constexpr (LANES == 1) return predicate;
-    const unsigned first_lane = threadIdx.x % WARP / LANES * LANES;
-    return (__ballot_sync(ALL_LANES, predicate) >> first_lane & ALL_LANES >> (WARP - LANES)) != 0;
+    else return (__ballot_sync(ALL_LANES, predicate) & own_lanes<LANES>()) != 0;
+}
+
+template <int LANES>
+WB_DEVICE void sync_own_lanes() {
+    if constexpr (LANES > 1) __syncwarp(own_lanes<LANES>());
+}
+
+template <int LANES, class Real>
+WB_DEVICE Real max_of_own_lanes(Real value) {
+#pragma unroll
+    for (int distance = LANES / 2; distance > 0; distance /= 2)
+        value = fmax(value, __shfl_xor_sync(own_lanes<LANES>(), value, distance));
+    return value;
 }
 
 // A candidate for a pivot. The first of the largest wins, as in LAPACK; NaN never does.

@@ -10,7 +10,6 @@ from workbench.resources import KERNELS
 
 class CudaBackend(GpuBackend, KernelBackend):
     name = "cuda"
-    eig_library = "cuSOLVER"
     device: Gpu
 
     def __init__(self, sources: Path = KERNELS / "cuda") -> None:

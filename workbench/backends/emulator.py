@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench import lapack
 from workbench.arrays import Array, each, to_numpy
 from workbench.backends.kernels import KernelBackend
 from workbench.cuda.emulator import Emulator
@@ -14,14 +13,10 @@ from workbench.resources import KERNELS
 class EmulatorBackend(KernelBackend):
     name = "emulator"
     description = "our .cu kernels, executed on the host; no GPU was used"
-    eig_library = "LAPACK"
     device: Emulator
 
     def __init__(self, sources: Path = KERNELS / "cuda") -> None:
         self.device = Emulator(sources)
-
-    def library_eig(self, a: Array) -> tuple[Array, ...]:
-        return lapack.eig(a)
 
     def place(self, array: Array) -> Array:
         return each(_aligned, to_numpy(array))

@@ -1,7 +1,6 @@
 """Our .cu kernels, on whichever device: the part that the cuda and emulator backends share."""
 
 import copy
-from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.backends import launches
 from workbench.backends.base import Backend
-from workbench.backends.launches.eigen import eig_around
+from workbench.backends.launches.teams import LARGEST_SMALL
 from workbench.cuda.cache import Compiled, Progress
 from workbench.cuda.device import Device, Loaded
 from workbench.cuda.kernel import Kernel
@@ -23,19 +22,12 @@ if TYPE_CHECKING:
 
 class KernelBackend(Backend):
     device: Device
-    eig_library: str
-
-    @abstractmethod
-    def library_eig(self, a: Array) -> tuple[Array, ...]:
-        """`(w, v, info)` in the library's own normalisation."""
 
     @classmethod
     def implements(cls, step: "Step") -> bool:
-        return step.name in launches.FORWARD or step.name == "eig"
+        return step.name in launches.FORWARD
 
     def run(self, step: "Step", *inputs: Array, **options: Any) -> tuple[Array, ...]:
-        if step.name == "eig":
-            return eig_around(self.library_eig, self.device, *inputs)
         if not self.implements(step):
             raise NotImplementedError(f"{step.name} has no kernel")
         return launches.FORWARD[step.name](self.device, *inputs, **options)
@@ -56,7 +48,6 @@ class KernelBackend(Backend):
         """The launches that these calls would make, found by a rehearsal in which no kernel runs."""
         understudy, recorder = copy.copy(self), _Recorder(self.device)
         understudy.device, understudy.xp = recorder, np
-        understudy.library_eig = _pretend_eig  # type: ignore[method-assign]
         for call in calls:
             call(understudy)
         return recorder.launched
@@ -65,7 +56,8 @@ class KernelBackend(Backend):
         return {"kernel sources": self.device.compiler.source_digest[:12]}
 
     def notes(self, operations: Collection[str]) -> list[str]:
-        note = f"On {self.name}, eig's forward pass is {self.eig_library}'s; its normalisation and VJP are our kernels."
+        library = self.device.eig_library
+        note = f"On {self.name}, eig's forward pass above n = {LARGEST_SMALL} is {library}'s; all else is our kernels."
         return [note] if "eig" in operations else []
 
 
@@ -86,7 +78,6 @@ class _Recorder(Device):
     def load(self, compiled: Compiled) -> Loaded:
         raise AssertionError("a rehearsal loads nothing")
 
-
-def _pretend_eig(a: Array) -> tuple[Array, ...]:
-    v = np.empty(a.shape, np.promote_types(a.dtype, np.complex64))
-    return np.empty(a.shape[:-1], v.dtype), v, np.empty(a.shape[:-2], np.int32)
+    def library_eig(self, a: Array) -> tuple[Array, ...]:
+        v = np.empty(a.shape, np.promote_types(a.dtype, np.complex64))
+        return np.empty(a.shape[:-1], v.dtype), v, np.empty(a.shape[:-2], np.int32)

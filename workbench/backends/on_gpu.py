@@ -3,11 +3,9 @@
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from workbench import dtypes
 from workbench.arrays import Array, each, is_cupy
 from workbench.backends.base import Backend
 from workbench.cuda.gpu import card_name, import_cupy
-from workbench.lapack import NON_FINITE
 
 WHOLE_COPY_BYTES = 2**28
 
@@ -53,19 +51,3 @@ class GpuBackend(Backend):
         return {
             "GPU": f"{self.card}; CUDA driver {driver // 1000}.{driver % 1000 // 10}, CuPy {self.xp.__version__}"
         }
-
-    def library_eig(self, a: Array) -> tuple[Array, ...]:
-        """`(w, v, info)` from cuSOLVER, a matrix at a time: given a batch, CuPy keeps only the last status."""
-        import cupyx
-
-        xp, dtype = self.xp, dtypes.complex_of(a.dtype)
-        w, v = xp.full(a.shape[:-1], np.nan, dtype), xp.full(a.shape, np.nan, dtype)
-        info = np.where(xp.isfinite(a).all(axis=(-2, -1)).get(), 0, NON_FINITE).astype(np.int32)
-        with cupyx.errstate(linalg="raise"):
-            for index in np.ndindex(a.shape[:-2]):
-                try:
-                    if info[index] == 0:
-                        w[index], v[index] = xp.linalg.eig(a[index])
-                except np.linalg.LinAlgError:
-                    info[index] = a.shape[-1]
-        return w, v, xp.asarray(info)

@@ -29,6 +29,7 @@ class Loaded(NamedTuple):
 
 class Device(ABC):
     xp: ModuleType
+    eig_library: str
 
     def __init__(self, compiler: Compiler) -> None:
         self.compiler = compiler
@@ -40,6 +41,10 @@ class Device(ABC):
 
     @abstractmethod
     def address(self, array: Array) -> int: ...
+
+    @abstractmethod
+    def library_eig(self, a: Array) -> tuple[Array, ...]:
+        """`(w, v, info)` in the library's own normalisation, for the sizes that our kernel leaves to it."""
 
     def launch(self, kernel: Kernel, blocks: int, threads: int, *arguments: Argument) -> None:
         if blocks == 0:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from workbench import lapack
 from workbench.cuda.cache import Compiled
 from workbench.cuda.device import Device, Loaded
 from workbench.cuda.host_compiler import RUNTIME, HostCompiler
@@ -34,6 +35,7 @@ class _Entry(ctypes.Structure):
 
 class Emulator(Device):
     xp = np
+    eig_library = "LAPACK"
     compiler: HostCompiler
 
     def __init__(self, sources: Path) -> None:
@@ -41,6 +43,9 @@ class Emulator(Device):
 
     def address(self, array: np.ndarray) -> int:
         return array.ctypes.data
+
+    def library_eig(self, a: np.ndarray) -> tuple[np.ndarray, ...]:
+        return lapack.eig(a)
 
     def load(self, compiled: Compiled) -> Loaded:
         process = ctypes.CDLL(None)

@@ -8,11 +8,13 @@ from types import ModuleType
 
 import numpy as np
 
+from workbench import dtypes
 from workbench.arrays import Array
 from workbench.cuda.cache import Compiled
 from workbench.cuda.device import Device, Loaded
 from workbench.cuda.nvrtc import HOW_TO_GET_IT, NvrtcCompiler
 from workbench.errors import BackendUnavailable
+from workbench.lapack import NON_FINITE
 
 WITHOUT_A_GPU = "Without a GPU, the emulator backend runs the same kernels on the host."
 
@@ -48,7 +50,26 @@ def card_name(cupy: ModuleType) -> str:
     return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
 
 
+def cusolver_eig(a: Array) -> tuple[Array, ...]:
+    """`(w, v, info)`, a matrix at a time: given a batch, CuPy loops too, but keeps only the last status."""
+    import cupy
+    import cupyx
+
+    dtype = dtypes.complex_of(a.dtype)
+    w, v = cupy.full(a.shape[:-1], np.nan, dtype), cupy.full(a.shape, np.nan, dtype)
+    info = np.where(cupy.isfinite(a).all(axis=(-2, -1)).get(), 0, NON_FINITE).astype(np.int32)
+    with cupyx.errstate(linalg="raise"):
+        for index in np.ndindex(a.shape[:-2]):
+            try:
+                if info[index] == 0:
+                    w[index], v[index] = cupy.linalg.eig(a[index])
+            except np.linalg.LinAlgError:
+                info[index] = a.shape[-1]
+    return w, v, cupy.asarray(info)
+
+
 class Gpu(Device):
+    eig_library = "cuSOLVER"
     compiler: NvrtcCompiler
 
     def __init__(self, sources: Path) -> None:
@@ -57,6 +78,9 @@ class Gpu(Device):
 
     def address(self, array: Array) -> int:
         return array.data.ptr
+
+    def library_eig(self, a: Array) -> tuple[Array, ...]:
+        return cusolver_eig(a)
 
     def load(self, compiled: Compiled) -> Loaded:
         function = self.xp.RawModule(path=str(compiled.path)).get_function(compiled.details["symbol"])

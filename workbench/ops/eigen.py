@@ -129,11 +129,11 @@ class Eig(Solver):
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
         (a,), (w, v) = inputs, outputs
-        limit, eps = grown(20, a.shape[-1], 16), dtypes.eps(a.dtype)
+        limit, eps = grown(20, a.shape[-1], 4), dtypes.eps(a.dtype)
         residual = norm1(precise_product(a, v) - wide(v) * wide(w)[..., None, :])
         yield Measure("residual", quotient(residual, norm1(wide(a)) * norm1(wide(v)) * eps), limit)
-        # Duplicated eigenpairs would pass the residual.
-        yield Measure("distance from the spectrum", _spectrum_errors(a, w).max(axis=-1), limit)
+        # Duplicated eigenpairs would pass the residual. The reference spectrum may err by as much again.
+        yield Measure("distance from the spectrum", _spectrum_errors(a, w).max(axis=-1), 2 * limit)
         lengths = np.sqrt((abs(wide(v)) ** 2).sum(axis=-2))
         yield Measure(
             "error in the eigenvectors' length", quotient(abs(lengths - 1).max(axis=-1), eps), limit, "scale"
@@ -143,8 +143,8 @@ class Eig(Solver):
         yield Measure("error in the eigenvectors' phase", quotient(shortfall, eps), limit, "convention")
 
     def rounding(self, inputs: tuple, options: Options) -> list[Array]:
-        """The QR algorithm is stable in norm, not entry by entry."""
-        return [np.linalg.norm(inputs[0], axis=(-2, -1), keepdims=True) / max(inputs[0].shape[-1], 1) ** 0.5]
+        """The QR algorithm is stable in norm, not entry by entry, and moves each eigenvalue by a few ε·‖A‖."""
+        return [2 * np.linalg.norm(inputs[0], axis=(-2, -1), keepdims=True)]
 
     def smooth_near(self, outputs: tuple, options: Options) -> Callable[..., tuple]:
         """Order and phase jump under tiny steps: match the eigenvalues, then turn each vector to its match."""

@@ -1,6 +1,5 @@
-"""Launches for eig_steps.cu and eig_vjp_small.cu."""
+"""Launches for eig_small.cu, eig_vjp_small.cu and eig_steps.cu."""
 
-from collections.abc import Callable
 from math import prod
 
 from workbench import dtypes
@@ -10,7 +9,7 @@ from workbench.backends.launches.registry import forward, fused_vjp
 from workbench.backends.launches.teams import LARGEST_SMALL, launch_teams
 from workbench.cuda.device import Device
 from workbench.cuda.kernel import Kernel
-from workbench.cuda.views import THREADS, View, batch_of, blocks_for, extent
+from workbench.cuda.views import THREADS, View, batch_of, blocks_for, extent, pointer
 
 FILE = "eig_steps.cu"
 
@@ -24,9 +23,22 @@ def _by_columns(device: Device, name: str, v: Array, *others: Array) -> Array:
     return out
 
 
-def eig_around(library: Callable[[Array], tuple[Array, ...]], device: Device, a: Array) -> tuple[Array, ...]:
-    w, v, info = library(a)
-    return w, _by_columns(device, "normalize_eigenvectors", v), info
+@forward
+def eig(device: Device, a: Array) -> tuple[Array, ...]:
+    batch, n, dtype = a.shape[:-2], a.shape[-1], dtypes.complex_of(a.dtype)
+    if n > LARGEST_SMALL:
+        w, v, info = device.library_eig(a)
+        return w, _by_columns(device, "normalize_eigenvectors", v), info
+    w, v = device.empty(a.shape[:-1], dtype), device.empty(a.shape, dtype)
+    info = device.empty(batch, dtypes.INT32)
+    arguments = (
+        pointer(device, info),
+        pointer(device, w),
+        batch_of(device, v, batch),
+        batch_of(device, a, batch),
+    )
+    launch_teams(device, "eig_small.cu", "eig_small", dtype, n, batch, *arguments, tiles=2, extra=(a.dtype,))
+    return w, v, info
 
 
 @forward
