@@ -53,8 +53,10 @@ def select(
         usable = [op for op in operations if named or op.operands]
         tasks = list(_on_matrices(usable, wanted, user_matrices(_matrix_list(matrices)), seed))
     else:
-        pairs = [(op, dtype) for op in operations for dtype in op.dtypes if not wanted or dtype in wanted]
-        tasks = [Task(case) for op, dtype in pairs for case in builtin_cases(op, dtype, level, seed, orders)]
+        tasks = []
+        for op in operations:
+            taken = [dtype for dtype in op.dtypes if not wanted or dtype in wanted]
+            tasks += map(Task, builtin_cases(op, taken, level, seed, orders))
 
     if globs := _globs("cases", patterns):
         tasks = list(

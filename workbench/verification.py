@@ -85,12 +85,9 @@ def verify(
 def _choose_backends(backend: Any) -> tuple[list[Backend], list[str]]:
     """The backends, and notes on any that might have been expected and did not run."""
     if backend is None:
-        reason = backends.why_unavailable("cuda") if has_driver() else ""
-        if reason is None:
-            return [backends.get("cuda")], []
-        return [backends.get("emulator")], [
-            f"This machine has an NVIDIA driver, but {reason}"
-        ] if reason else []
+        reason = backends.why_unavailable("cuda") if has_driver() else None
+        notes = [f"This machine has an NVIDIA driver, but {reason}"] if reason else []
+        return [backends.get(backends.for_kernels())], notes
     if isinstance(backend, str) and backend == "all":
         chosen, missing = [], []
         for name in backends.NAMES:
@@ -108,7 +105,7 @@ def _progress(items: Iterable[Any], total: int, what: str) -> Iterable[Any]:
     """A bar, on a terminal only."""
     from tqdm import tqdm
 
-    return tqdm(items, what, total, leave=False, disable=None, unit="", delay=0.3)
+    return tqdm(items, what, total, leave=False, disable=None, unit="")
 
 
 def _run(tasks: Sequence[Task], backend: Backend, checks: Sequence[Check]) -> list[Result]:

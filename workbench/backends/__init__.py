@@ -5,6 +5,7 @@ import importlib
 import sys
 
 from workbench.backends.base import Backend
+from workbench.cuda.gpu import has_driver
 from workbench.errors import BackendUnavailable
 
 _CLASSES = {
@@ -48,3 +49,8 @@ def why_unavailable(name: str) -> str | None:
     except BackendUnavailable as error:
         return str(error)
     return None
+
+
+def for_kernels() -> str:
+    """Where our kernels run by default: on the GPU if there is one."""
+    return "cuda" if has_driver() and why_unavailable("cuda") is None else "emulator"

@@ -134,10 +134,11 @@ class Planner:
                 )
                 yield self.case((n, n, 2), family=name, options=self.op.defaults) if hides else case
 
-    def large(self) -> Iterator[Case]:
-        if self.full or self.dtype == self.op.dtypes[0]:
+    def large(self, first_dtype: bool) -> Iterator[Case]:
+        """Index arithmetic is the same in every dtype, so the costliest cases are tried in one."""
+        if self.full or first_dtype:
             yield self.case((2, 2, 1), (PAST_GRID_Y,))
-        if self.dtype == self.op.dtypes[0] and self.full:
+        if self.full and first_dtype:
             yield self.case(SMALL, layout="far")
             yield self.case(ABOVE_REGISTERS, layout="far")
         if self.op.core_shapes(2, 2, 1, self.op.defaults) != self.op.core_shapes(2, 2, 2, self.op.defaults):
@@ -145,7 +146,7 @@ class Planner:
             if self.full:
                 yield self.case((2, 2, WIDEST), (), options=self.op.defaults)
 
-    def standard(self) -> Iterator[Case]:
+    def standard(self, first_dtype: bool) -> Iterator[Case]:
         has_size_classes = self.op.structure != "data"
         yield from self.sizes(SIZES)
         yield from self.options(SMALL)
@@ -155,7 +156,7 @@ class Planner:
         yield from self.families(
             [6, (19, 34)[dtypes.ALL.index(self.dtype) in (0, 3)]] if self.op.can_fail else [6]
         )
-        yield from self.large()
+        yield from self.large(first_dtype)
         if has_size_classes:
             yield from self.layouts(ABOVE_REGISTERS, ["fortran", "sliced"])
             yield from self.broadcasts(ABOVE_REGISTERS, 2)
@@ -178,11 +179,13 @@ class Planner:
 
 
 def builtin_cases(
-    op: Operation, dtype: np.dtype, level: Level, seed: int, sizes: Sequence[int] | None = None
+    op: Operation, kinds: Sequence[np.dtype], level: Level, seed: int, sizes: Sequence[int] | None = None
 ) -> list[Case]:
-    planner = Planner(op, dtype, level, seed)
-    if not op.operands:  # the options say it all
-        cases = itertools.chain(planner.options(SMALL), planner.edges())
-    else:
-        cases = itertools.chain(planner.standard() if sizes is None else planner.at_sizes(sizes))
+    cases: list[Case] = []
+    for dtype in kinds:
+        planner = Planner(op, dtype, level, seed)
+        if not op.operands:  # the options say it all
+            cases += [*planner.options(SMALL), *planner.edges()]
+        else:
+            cases += planner.standard(dtype == kinds[0]) if sizes is None else planner.at_sizes(sizes)
     return list({case.id: case for case in cases}.values())

@@ -159,21 +159,22 @@ class Witnesses:
         )
 
     @cached_property
-    def _squared_noise(self) -> list[np.ndarray]:
-        """In each term of the loss, measured by moving the inputs in their last digit."""
+    def _squared_noises(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """In each term of the loss: from its own rounding, and with the inputs moved in their last digit."""
         eps = dtypes.eps(dtypes.FLOAT64)
-        squares = [abs(eps * term) ** 2 for term in self._loss_terms(self.outputs, [0] * len(self.outputs))]
+        least = [abs(eps * term) ** 2 for term in self._loss_terms(self.outputs, [0] * len(self.outputs))]
+        measured = least
         for _ in range(2):
-            moved = self._loss_terms(
-                self.forward(*self._jitter(self.inputs, 2 * eps, self.rounding)), self.outputs
-            )
-            squares = [square + abs(term) ** 2 for square, term in zip(squares, moved, strict=True)]
-        return squares
+            moved = self._loss_terms(self.forward(*self._jitter(self.inputs, 2 * eps, self.rounding)), self.outputs)
+            measured = [square + abs(term) ** 2 for square, term in zip(measured, moved, strict=True)]
+        return least, measured
 
     def _slope(self, place: int, direction: np.ndarray) -> Slope:
         x, batch = self.inputs[place], self.batches[place]
+        least_noise, noise = (np.sqrt(self._gather(squares, batch)) for squares in self._squared_noises)
         reach = per_item(np.fmax, abs(x), batch)
-        reach = np.where(reach > 0, reach, 1)
+        # The function is linear only within its distance from a pole, which shrinks as its noise grows.
+        reach = np.where(reach > 0, reach, 1) * np.where(least_noise > 0, least_noise / noise, 1)
         move = _spread(reach, x) * direction
 
         def rise(step: float) -> np.ndarray:
@@ -183,7 +184,7 @@ class Witnesses:
             ]
             return self._gather(self._loss_terms(*ends), batch).real
 
-        value, error = slope(rise, np.sqrt(self._gather(self._squared_noise, batch)))
+        value, error = slope(rise, noise)
         return Slope(value / reach, error / reach)
 
 

@@ -13,7 +13,6 @@ from workbench.ops.ratios import (
     Measure,
     factor_residual,
     inverse_residual,
-    norm1,
     precise_product,
     quotient,
     system_residual,

@@ -173,6 +173,7 @@ class Gemm(Product):
         yield ((2, 3), (3, 2)), "random", {}
         for family in ("ones", "positive", "random"):
             yield ((2, LONG_SUM), (LONG_SUM, 3)), family, {}
+        yield ((LONG_SUM, 2), (2, 3)), "random", {}  # here the long sum is in b's gradient
 
     def multiply_adds(self, cores: Sequence[Shape], options: Options) -> float:
         return prod(cores[0]) * _oriented(cores[1], options["trans_b"])[1]

@@ -1,0 +1,52 @@
+# Each target sets up .venv by itself, with CuPy's toolkit where there is an NVIDIA driver.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+CUDA := $(if $(shell nvidia-smi -L 2>/dev/null | grep -m 1 '^GPU'),cuda)
+comma := ,
+
+# A GPU machine may have no network: there, whichever Python has CuPy is used as it is.
+GPU_PYTHON ?= $(shell $(BIN)/python -c 'import cupy, pytest' 2>/dev/null && echo $(BIN)/python || echo $(PYTHON))
+
+.PHONY: report lab test test-slow dev docs gpu-check gpu-benchmark
+
+report: $(VENV)/installed$(CUDA)  ## verify every kernel and gradient, and write report.html
+	$(BIN)/workbench verify --report report.html
+
+lab: $(VENV)/installed$(CUDA)  ## JupyterLab on the notebooks, on localhost, with its token
+	$(BIN)/workbench lab $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_OPTIONS)
+
+test: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not slow"
+	$(BIN)/python -m pytest --nbval --nbval-current-env notebooks
+
+test-slow: dev  ## the full level, twenty seeds, every instantiation under NVRTC, and the largest real matrices
+	$(BIN)/python -m pytest -n auto --dist worksteal -m slow
+
+dev: $(VENV)/installed-dev$(CUDA)
+
+docs: dev  ## rewrite the table in docs/operations.md from the catalogue
+	$(BIN)/python -m tools.operations_table
+
+gpu-check:  ## the gpu tests and compute-sanitizer; installs nothing, and fails without a GPU
+	$(GPU_PYTHON) -m pytest -m "gpu and not slow" --require-gpu $(PYTEST_OPTIONS)
+	$(GPU_PYTHON) -m tools.sanitize
+
+gpu-benchmark:
+	$(GPU_PYTHON) -m benchmarks.gpu_speed
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "Python 3.11 or later is needed; name one as in: make PYTHON=python3.12 $(MAKECMDGOALS)"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed$(CUDA): pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".$(if $(CUDA),[cuda])"
+	@touch $@
+
+$(VENV)/installed-dev$(CUDA): pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[dev$(if $(CUDA),$(comma)cuda)]"
+	@touch $@

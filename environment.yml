@@ -1,0 +1,26 @@
+# From the checkout: conda env create -f environment.yml
+name: linalg-workbench
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - cxx-compiler
+  - cupy>=14
+  - ipywidgets>=8.1
+  - jinja2>=3.1
+  - jupyterlab>=4.2
+  - matplotlib-base>=3.8
+  - ml_dtypes>=0.5
+  - nbval
+  - numpy>=2.0
+  - pandas>=2.2
+  - pip
+  - platformdirs>=4
+  - psutil>=5.9
+  - pytest
+  - scipy>=1.15
+  - threadpoolctl>=3.5
+  - tqdm>=4.66
+  - pip:
+      - .

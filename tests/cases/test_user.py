@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.support import Faulty, names
+
+SMALL_FILES = ["LFAT5", "bcsstk01", "pores_1", "bfwa62", "west0067", "can___24", "Ragusa16"]
+LARGE_FILES = ["494_bus", "plskz362", "young1c"]
+POSITIVE_DEFINITE = ["LFAT5", "bcsstk01", "494_bus"]
+
+
+@pytest.mark.parametrize(
+    "name", [*SMALL_FILES, *(pytest.param(name, marks=pytest.mark.slow) for name in LARGE_FILES)]
+)
+def test_real_matrices_verify_with_every_operation_that_applies(name, kernel_backend, shared_matrices):
+    report = wb.verify(backend=kernel_backend, matrices=shared_matrices / f"{name}.mtx")
+    report.raise_on_failure()
+    frame = report.to_frame()
+    assert set(frame.op) == set(names()) - {"eye"}
+    assert (frame[frame.status == "unsupported"].message != "").all()
+    passed = set(frame[frame.status == "pass"].op)
+    assert ("cholesky" in passed) == (name in POSITIVE_DEFINITE)
+    assert ("solve" in passed) == (name != "Ragusa16")
+    assert {"gemm", "eig", "band_part"} <= passed
+
+
+def test_the_largest_positive_definite_file(kernel_backend, shared_matrices):
+    report = wb.verify(
+        ["solve", "cholesky"], backend=kernel_backend, matrices=shared_matrices / "494_bus.mtx"
+    )
+    assert report.status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("op", "matrix", "dtype", "reason"),
+    [
+        ("solve", [[1, 2], [2, 4]], "float64", "singular: its numerical rank is 1 of 2"),
+        ("solve", [[1, 2, 3], [4, 5, 6]], "float64", "2×3, not square"),
+        ("solve", [[1j, 0], [0, 1]], "float64", "complex"),
+        ("cholesky", [[1, 2], [2, 1]], "float64", "not positive definite"),
+        ("cholesky", [[2, 1], [0, 2]], "float64", "not symmetric"),
+        ("trsm", [[0, 1], [1, 1]], "float64", "diagonal holds a zero"),
+        ("gemm", [[np.nan, 1]], "float64", "NaN"),
+        ("scal", [[1e6, 1]], "float16", "do not fit float16"),
+        ("inv", [[1e-60, 0], [0, 1e-60]], "float32", "do not fit float32"),
+        ("eye", [[1]], "float32", "takes no matrix"),
+    ],
+)
+def test_a_matrix_that_does_not_suit_is_neither_pass_nor_fail(op, matrix, dtype, reason):
+    report = wb.verify(op, backend="scipy", matrices=[np.array(matrix)], dtypes=dtype)
+    assert report.status == "inconclusive"
+    assert [result.status for result in report.results] == ["unsupported"]
+    assert reason in report.results[0].message
+
+
+def test_bad_scaling_is_not_taken_for_singularity():
+    report = wb.verify(
+        "solve", backend="scipy", matrices=[np.diag([1, 1e-20])], dtypes="float64", checks="forward"
+    )
+    assert report.status == "pass"
+
+
+def test_a_matrix_that_rounding_makes_singular_is_left_to_the_wider_dtype(own_backend):
+    frame = wb.verify("solve", backend=own_backend, matrices=[[[1, 1], [1, 1 + 1e-9]]]).to_frame()
+    assert frame.groupby("dtype").status.agg(set).to_dict() == {
+        "float32": {"inconclusive"},
+        "float64": {"pass"},
+    }
+
+
+def test_repeated_eigenvalues_have_no_eigenvector_gradient(own_backend):
+    report = wb.verify("eig", backend=own_backend, matrices=[np.ones((3, 3))], dtypes="float64")
+    assert [result.status for result in report.results] == ["pass", "unsupported"]
+    assert "undefined" in report.results[1].message
+
+
+def test_a_fault_shows_on_a_users_batch():
+    matrices = np.eye(3) + np.arange(18).reshape(2, 3, 3) / 40
+    wrong = Faulty("inv", lambda right, a: right(a.swapaxes(-1, -2)))
+    assert wb.verify("inv", backend="scipy", matrices=matrices).status == "pass"
+    assert wb.verify("inv", backend=wrong, matrices=matrices).status == "fail"

@@ -1,0 +1,68 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from threadpoolctl import threadpool_limits
+
+from workbench import backends
+from workbench.resources import KERNELS
+
+SHARED_MATRICES = Path(__file__).parents[2] / "shared" / "matrices"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail where the gpu tests would skip")
+
+
+def pytest_sessionstart(session):
+    if session.config.getoption("--require-gpu") and (reason := backends.why_unavailable("cuda")):
+        pytest.exit(reason, returncode=1)
+
+
+def _fixture_over(*names):
+    marked = [pytest.param(name, marks=[pytest.mark.gpu] * (name in ("cuda", "cupy"))) for name in names]
+
+    @pytest.fixture(params=marked)
+    def fixture(request):
+        if reason := backends.why_unavailable(request.param):
+            pytest.skip(reason)
+        return request.param
+
+    return fixture
+
+
+backend = _fixture_over("scipy", "emulator", "cuda", "cupy")
+own_backend = _fixture_over("scipy", "emulator", "cuda")
+kernel_backend = _fixture_over("emulator", "cuda")
+gpu_backend = _fixture_over("cuda", "cupy")
+emulator = _fixture_over("emulator")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_blas_thread():
+    import scipy.linalg  # noqa: F401
+
+    with threadpool_limits(1):  # the test processes already fill the cores
+        yield
+
+
+@pytest.fixture
+def shared_matrices():
+    if not SHARED_MATRICES.is_dir():
+        pytest.skip("the SuiteSparse files are not in shared/matrices beside the checkout")
+    return SHARED_MATRICES
+
+
+@pytest.fixture
+def mutant(tmp_path, monkeypatch):
+    """Makes a backend from a copy of the .cu files with one piece of text replaced."""
+
+    def make(backend, file, old, new):
+        sources = shutil.copytree(KERNELS / "cuda", tmp_path / "kernels")
+        text = (sources / file).read_text()
+        assert text.count(old) == 1
+        (sources / file).write_text(text.replace(old, new))
+        monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path / "cache"))
+        return backends.backend_class(backend)(sources)
+
+    return make

@@ -1,0 +1,69 @@
+"""The real compiler compiles every kernel. It needs no GPU."""
+
+import re
+
+import pytest
+
+from tools.kernel_coverage import kernels_by_case
+from workbench import BackendUnavailable, backends
+from workbench.cuda.kernel import Kernel
+from workbench.cuda.nvrtc import NvrtcCompiler
+from workbench.errors import KernelError
+from workbench.resources import KERNELS
+
+SOURCES = KERNELS / "cuda"
+FILES = sorted(path.name for path in SOURCES.glob("*.cu"))
+
+
+def nvrtc(architecture, sources=SOURCES):
+    try:
+        return NvrtcCompiler(sources, architecture)
+    except BackendUnavailable as error:
+        pytest.skip(str(error))
+
+
+def instantiations(file):
+    return sorted(
+        {
+            kernel
+            for kernels in kernels_by_case("emulator").values()
+            for kernel in kernels
+            if kernel.file == file
+        }
+    )
+
+
+def is_slow_to_compile(kernel):
+    """The larger unrolled classes take seconds each; one dtype stands for the rest until the slow tests."""
+    team = re.search(r"Team<(.*?), (\d+),", kernel.expression)
+    return (
+        bool(team)
+        and int(team[2]) > 8
+        and team[1] != ("wb::Complex<float>" if "eig" in kernel.file else "float")
+    )
+
+
+@pytest.mark.parametrize("slow", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["most", "rest"])
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("file", FILES)
+def test_every_kernel_compiles_with_the_signature_that_the_emulator_sees(file, architecture, slow, emulator):
+    compiler, device = nvrtc(architecture), backends.get(emulator).device
+    kernels = [kernel for kernel in instantiations(file) if is_slow_to_compile(kernel) == slow]
+    declared = set(
+        re.findall(r"__global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)\(", (SOURCES / file).read_text())
+    )
+    assert slow or {re.match(r"wb::(\w+)", kernel.expression)[1] for kernel in kernels} == declared
+    compiler.prepare(kernels)
+    device.compiler.prepare(kernels)
+    for kernel in kernels:
+        compiled = compiler.get(kernel)
+        assert compiled.path.read_bytes().startswith(b"\x7fELF")
+        assert compiled.details["sizes"] == device.load(device.compiler.get(kernel)).parameter_sizes
+        if re.search(r"Team<.*?, (4|8|16),", kernel.expression):
+            assert compiled.details["spilled_bytes"] == 0, kernel
+
+
+def test_a_compile_error_shows_its_line(tmp_path):
+    (tmp_path / "bad.cu").write_text("\nnamespace wb { __global__ void k() { undeclared(); } }\n")
+    with pytest.raises(KernelError, match=r"bad.cu\(2\).*undeclared"):
+        nvrtc("sm_80", tmp_path).get(Kernel.of("bad.cu", "k"))

@@ -1,0 +1,54 @@
+"""What several test files need."""
+
+import numpy as np
+
+from workbench import catalogue
+from workbench.backends.scipy import ScipyBackend
+from workbench.cases.plan import Planner
+
+OPERATIONS = catalogue.operations()
+
+
+def names(condition=lambda op: True):
+    return [op.name for op in OPERATIONS if condition(op)]
+
+
+def as_tuple(outputs):
+    return outputs if isinstance(outputs, tuple) else (outputs,)
+
+
+def random_like(x, rng):
+    """None for integers, as a cotangent is."""
+    if x.dtype.kind == "i":
+        return None
+    values = rng.standard_normal(x.shape) + (1j * rng.standard_normal(x.shape) if x.dtype.kind == "c" else 0)
+    return np.asarray(values).astype(x.dtype)
+
+
+def planner(name, dtype, seed=0):
+    return Planner(catalogue.find(name), np.dtype(dtype), "quick", seed)
+
+
+class Faulty(ScipyBackend):
+    """SciPy with one operation's forward pass or VJP replaced. A replacement gets the right one first."""
+
+    name, description = "faulty", "SciPy with a planted fault"
+
+    def __init__(self, op, forward=None, vjp=None):
+        self.op, self._forward, self._vjp, self._right = catalogue.find(op), forward, vjp, ScipyBackend()
+
+    def run(self, step, *inputs, **options):
+        def right(*inputs, **options):
+            return self._right.run(step, *inputs, **options)
+
+        if step is self.op and self._forward:
+            return self._forward(right, *inputs, **options)
+        return right(*inputs, **options)
+
+    def fused_vjp(self, step, inputs, outputs, cotangents, needs, **options):
+        def right(inputs, outputs, cotangents, needs, **options):
+            return step.backward(self._right, inputs, outputs, cotangents, needs, options)
+
+        return (self._vjp or (lambda right, *a, **k: right(*a, **k)))(
+            right, inputs, outputs, cotangents, needs, **options
+        )

@@ -1,0 +1,23 @@
+"""Which kernels the built-in cases launch."""
+
+import functools
+
+from workbench import backends, catalogue
+from workbench.backends.kernels import KernelBackend
+from workbench.cases.case import Case
+from workbench.cases.plan import builtin_cases
+from workbench.checks.runner import rehearse
+from workbench.cuda.kernel import Kernel
+from workbench.verification import CHECKS
+
+
+@functools.cache
+def kernels_by_case(backend_name: str) -> dict[Case, set[Kernel]]:
+    """At the full level."""
+    backend = backends.get(backend_name)
+    assert isinstance(backend, KernelBackend)
+    return {
+        case: set(backend.kernels_for([functools.partial(rehearse, case, CHECKS)]))
+        for op in catalogue.operations()
+        for case in builtin_cases(op, op.dtypes, "full", 0)
+    }
