@@ -100,12 +100,8 @@ def main() -> None:
     source = cupy.random.random(2**26)
     target = cupy.empty_like(source)
     bandwidth = 2 * source.nbytes / milliseconds(lambda: cupy.copyto(target, source)) / 1e6
-    print(
-        f"{cuda.provenance()['GPU']}; PyTorch {torch and torch.__version__}; a copy moves {bandwidth:.0f} GB/s"
-    )
-    print(
-        "millions of matrices a second: ours, cuBLAS, PyTorch; ours over the faster; share of copy bandwidth"
-    )
+    print(f"{cuda.provenance()['GPU']}; PyTorch {torch and torch.__version__}; a copy moves {bandwidth:.0f} GB/s")
+    print("millions of matrices a second: ours, cuBLAS, PyTorch; ours over the faster; share of copy bandwidth")
 
     speedups: dict[str, list[float]] = {}
     for case in cases:

@@ -20,12 +20,7 @@ def test_a_pass_writes_the_report(tmp_path, capsys):
 def test_a_failure_exits_1(monkeypatch, capsys):
     wrong, get = Faulty("inv", lambda right, a: right(2 * a)), backends.get
     monkeypatch.setattr(backends, "get", lambda name: wrong if name == "emulator" else get(name))
-    assert (
-        cli.main(
-            ["verify", "inv", "--backend", "emulator", "--case", "inv/float32/3x3/random/contiguous/-/s0"]
-        )
-        == 1
-    )
+    assert cli.main(["verify", "inv", "--backend", "emulator", "--case", "inv/float32/3x3/random/contiguous/-/s0"]) == 1
     assert "again: wb.verify('inv'" in capsys.readouterr().out
 
 
@@ -59,9 +54,7 @@ def test_bad_input_is_named_and_leaves_the_old_report(arguments, words, tmp_path
 
 def test_info_lists_every_backend(capsys):
     assert cli.main(["info"]) == 0
-    answers = dict(
-        line.split()[:2] for line in capsys.readouterr().out.splitlines() if line.startswith(backends.NAMES)
-    )
+    answers = dict(line.split()[:2] for line in capsys.readouterr().out.splitlines() if line.startswith(backends.NAMES))
     assert answers == {name: "no" if backends.why_unavailable(name) else "yes" for name in backends.NAMES}
 
 

@@ -51,11 +51,12 @@ def test_lab_serves_a_writable_copy_behind_a_token(installed, tmp_path):
     server = subprocess.Popen(command, cwd=tmp_path, env={**installed, "JUPYTER_RUNTIME_DIR": str(runtime)})
     try:
         for _ in range(600):
-            if (found := list(runtime.glob("jpserver-*-open.html"))) or server.poll() is not None:
+            found = [path for path in runtime.glob("jpserver-*.json") if path.stat().st_size]
+            if found or server.poll() is not None:
                 break
             time.sleep(0.1)
         assert found
-        details = json.loads(next(runtime.glob("jpserver-*.json")).read_text())
+        details = json.loads(found[0].read_text())
         assert details["hostname"] == "127.0.0.1"
         url, direct = (
             f"{details['url']}api/contents/tour.ipynb",

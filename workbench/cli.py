@@ -96,9 +96,9 @@ def _parser() -> argparse.ArgumentParser:
         help="where to keep your copy of the notebooks; default: ./workbench-notebooks, or a checkout's own",
     )
 
-    commands.add_parser(
-        "info", help="say what can run on this machine, and why the rest cannot"
-    ).set_defaults(run=_info)
+    commands.add_parser("info", help="say what can run on this machine, and why the rest cannot").set_defaults(
+        run=_info
+    )
     return parser
 
 

@@ -19,9 +19,7 @@ def writable_notebooks(folder: Path | None) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for notebook in NOTEBOOKS.glob("*.ipynb"):
         if not (folder / notebook.name).exists():
-            shutil.copyfile(
-                notebook, folder / notebook.name
-            )  # the contents alone: the original may be read-only
+            shutil.copyfile(notebook, folder / notebook.name)  # the contents alone: the original may be read-only
     return folder
 
 

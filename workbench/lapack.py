@@ -29,9 +29,7 @@ def each_matrix(
     Where the first operand is not finite, LAPACK is not called. A matrix that fails is left as NaN.
     """
     batch = broadcast_shapes(*(x.shape[:-2] for x in operands))
-    outputs = [
-        np.full(batch + core, 0 if dtypes.is_integer(dtype) else np.nan, dtype) for core, dtype in results
-    ]
+    outputs = [np.full(batch + core, 0 if dtypes.is_integer(dtype) else np.nan, dtype) for core, dtype in results]
     info = np.zeros(batch, np.int32)
     if operands[0].shape[-1] == 0:
         return (*outputs, info)

@@ -21,7 +21,8 @@ def hardware() -> str:
 def versions() -> str:
     import scipy
 
-    return f"linalg-workbench {__version__}, Python {platform.python_version()}, NumPy {np.__version__}, SciPy {scipy.__version__}"
+    libraries = f"NumPy {np.__version__}, SciPy {scipy.__version__}"
+    return f"linalg-workbench {__version__}, Python {platform.python_version()}, {libraries}"
 
 
 def package_digest() -> str:

@@ -47,9 +47,7 @@ def select(
 
     if matrices is not None:
         if orders:
-            raise ValueError(
-                "sizes are for the built-in cases, and matrices replace those: give one or the other"
-            )
+            raise ValueError("sizes are for the built-in cases, and matrices replace those: give one or the other")
         usable = [op for op in operations if named or op.operands]
         tasks = list(_on_matrices(usable, wanted, user_matrices(_matrix_list(matrices)), seed))
     else:
@@ -59,9 +57,7 @@ def select(
             tasks += map(Task, builtin_cases(op, taken, level, seed, orders))
 
     if globs := _globs("cases", patterns):
-        tasks = list(
-            {task.case.id: task for glob in globs for task in _matching(glob, tasks, operations)}.values()
-        )
+        tasks = list({task.case.id: task for glob in globs for task in _matching(glob, tasks, operations)}.values())
     dropped = _globs("exclude", exclude or None)
     tasks = [task for task in tasks if not any(fnmatchcase(task.case.id, glob) for glob in dropped)]
     if not tasks:
@@ -91,9 +87,7 @@ def _on_matrices(
 ) -> Iterator[Task]:
     for matrix in matrices:
         for op in operations:
-            for dtype in (
-                [kind for kind in op.dtypes if kind in wanted] if wanted else matrix.default_dtypes(op)
-            ):
+            for dtype in [kind for kind in op.dtypes if kind in wanted] if wanted else matrix.default_dtypes(op):
                 yield Task(matrix.case(op, dtype, seed), matrix)
 
 
@@ -101,9 +95,7 @@ def _matching(glob: str, tasks: Sequence[Task], operations: Sequence[Operation])
     if found := [task for task in tasks if fnmatchcase(task.case.id, glob)]:
         return found
     if set(glob) & set("*?[") or any(task.matrix for task in tasks):
-        raise ValueError(
-            f"no case matches {glob!r}" + (f"; an id looks like {tasks[0].case.id}" if tasks else "")
-        )
+        raise ValueError(f"no case matches {glob!r}" + (f"; an id looks like {tasks[0].case.id}" if tasks else ""))
     case = Case.from_id(glob)  # a whole id needs no plan: it says how to build its arrays
     if case.op not in operations:
         raise ValueError(f"{glob!r} is a case of {case.op.name}, which was not asked for")

@@ -76,8 +76,7 @@ def verify(
         "duration": f"{time.monotonic() - started:.1f} s",
     }
     facts |= {
-        f"{label} (yours)" if label in facts else str(label): str(text)
-        for label, text in (metadata or {}).items()
+        f"{label} (yours)" if label in facts else str(label): str(text) for label, text in (metadata or {}).items()
     }
     return Report(results, facts, notes)
 
@@ -95,9 +94,7 @@ def _choose_backends(backend: Any) -> tuple[list[Backend], list[str]]:
                 chosen.append(backends.get(name))
             except BackendUnavailable:
                 missing.append(name)
-        return chosen, [
-            f"Not available here: {', '.join(missing)}. `workbench info` says why."
-        ] if missing else []
+        return chosen, [f"Not available here: {', '.join(missing)}. `workbench info` says why."] if missing else []
     return list(dict.fromkeys(map(backends.get, listed("backend", backend) or []))), []
 
 
@@ -109,9 +106,7 @@ def _progress(items: Iterable[Any], total: int, what: str) -> Iterable[Any]:
 
 
 def _run(tasks: Sequence[Task], backend: Backend, checks: Sequence[Check]) -> list[Result]:
-    objections = [
-        task.matrix.objection(task.case.op, task.case.dtype) if task.matrix else None for task in tasks
-    ]
+    objections = [task.matrix.objection(task.case.op, task.case.dtype) if task.matrix else None for task in tasks]
     runnable = [task.case for task, objection in zip(tasks, objections, strict=True) if not objection]
     calls = [functools.partial(rehearse, case, checks) for case in runnable if backend.implements(case.op)]
     backend.prepare(calls, functools.partial(_progress, what="compiling kernels"))
@@ -120,17 +115,11 @@ def _run(tasks: Sequence[Task], backend: Backend, checks: Sequence[Check]) -> li
     for (case, matrix), objection in _progress(
         zip(tasks, objections, strict=True), len(tasks), f"checking on {backend.name}"
     ):
-        source = (
-            "" if matrix is None else f"matrices=[{matrix.path!r}], " if matrix.path else "matrices=..., "
-        )
-        selector = (
-            f"cases=[{case.id!r}]" if matrix is None else f"dtypes=[{case.dtype.name!r}], seed={case.seed}"
-        )
+        source = "" if matrix is None else f"matrices=[{matrix.path!r}], " if matrix.path else "matrices=..., "
+        selector = f"cases=[{case.id!r}]" if matrix is None else f"dtypes=[{case.dtype.name!r}], seed={case.seed}"
         again = f"wb.verify({case.op.name!r}, backend={backend.name!r}, {source}{selector})"
         for check, operand, verdict in judge(case, backend, checks, objection):
-            well_conditioned = case.family.gradient == "must conclude" or (
-                check == "forward" and case.family.broken
-            )
+            well_conditioned = case.family.gradient == "must conclude" or (check == "forward" and case.family.broken)
             results.append(
                 Result(
                     op=case.op.name,

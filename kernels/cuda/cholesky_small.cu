@@ -5,7 +5,7 @@
 namespace wb {
 
 template <class Team, class T = typename Team::T>
-__global__ void __launch_bounds__(Team::THREADS)
+__global__ void __launch_bounds__(Team::THREADS, Team::LEAST_BLOCKS)
     cholesky_small(Offset count, int n, int* info, Batch<T> factor, Batch<T> a) {
     using Real = RealOf<T>;
     constexpr int N = Team::N, LANES = Team::LANES, OWNED = Team::OWNED;
@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(Team::THREADS)
 
 // Ā = sym(L⁻ᴴ·Φ(Lᴴ·L̄)·L⁻¹), given Lᴴ. Φ keeps the lower triangle and halves the diagonal.
 template <class Team, class T = typename Team::T>
-__global__ void __launch_bounds__(Team::THREADS)
+__global__ void __launch_bounds__(Team::THREADS, Team::LEAST_BLOCKS)
     cholesky_vjp_small(Offset count, int n, Batch<T> a_bar, Batch<T> l_adjoint, Batch<T> l_bar) {
     constexpr int N = Team::N;
     const RealOf<T> half = 0.5;

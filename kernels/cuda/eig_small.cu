@@ -46,7 +46,7 @@ WB_DEVICE void finish_eigenvector(Row* v, int n, int j, Complex<R> value) {
 
 // Team's type is complex; In is the matrix's own.
 template <class Team, class In, class C = typename Team::T>
-__global__ void __launch_bounds__(Team::THREADS)
+__global__ void __launch_bounds__(Team::THREADS, Team::LEAST_BLOCKS)
     eig_small(Offset count, int n, int* info, C* values, Batch<C> vectors, Batch<In> a) {
     using Real = RealOf<C>;
     constexpr int LANES = Team::LANES;

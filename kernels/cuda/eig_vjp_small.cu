@@ -6,7 +6,7 @@
 namespace wb {
 
 template <class Team, class Out, class T = typename Team::T>
-__global__ void __launch_bounds__(Team::THREADS)
+__global__ void __launch_bounds__(Team::THREADS, Team::LEAST_BLOCKS)
     eig_vjp_small(Offset count, int n, Batch<Out> a_bar, Batch<T> values, Batch<T> v_adjoint, Batch<T> values_bar,
                   Batch<T> v_bar) {
     __shared__ typename Factors<Team>::Shared shared_factors;

@@ -4,7 +4,7 @@
 namespace wb {
 
 template <class Team, class T = typename Team::T>
-__global__ void __launch_bounds__(Team::THREADS)
+__global__ void __launch_bounds__(Team::THREADS, Team::LEAST_BLOCKS)
     lu_factor_small(Offset count, int n, int* info, Batch<T> lu, int* pivots, Batch<T> a) {
     __shared__ typename Factors<Team>::Shared shared;
     const Team team(count);
@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(Team::THREADS)
 
 // The right-hand side is the permuted identity, made in registers, so one tile is enough.
 template <class Team, class T = typename Team::T>
-__global__ void __launch_bounds__(Team::THREADS)
+__global__ void __launch_bounds__(Team::THREADS, Team::LEAST_BLOCKS)
     inv_small(Offset count, int n, int* info, Batch<T> out, Batch<T> a) {
     __shared__ typename Factors<Team>::Shared shared;
     const Team team(count);
@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(Team::THREADS)
 
 // Ā = −Xᴴ·X̄·Xᴴ, given Xᴴ.
 template <class Team, class T = typename Team::T>
-__global__ void __launch_bounds__(Team::THREADS)
+__global__ void __launch_bounds__(Team::THREADS, Team::LEAST_BLOCKS)
     inv_vjp_small(Offset count, int n, Batch<T> a_bar, Batch<T> x_adjoint, Batch<T> x_bar) {
     __shared__ typename Team::Tile tiles[2][Team::PER_BLOCK];
     const Team team(count);

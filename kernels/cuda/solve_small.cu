@@ -5,7 +5,7 @@
 namespace wb {
 
 template <class Team, template <class> class Sides, class T = typename Team::T>
-__global__ void __launch_bounds__(Team::THREADS)
+__global__ void __launch_bounds__(Team::THREADS, Team::LEAST_BLOCKS)
     solve_small(Offset count, int n, int* info, Batch<T> x, Batch<T> a, Batch<T> b, int columns, int adjoint) {
     __shared__ typename Factors<Team>::Shared shared_factors;
     __shared__ typename Sides<Team>::Shared shared_sides;
@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(Team::THREADS)
 // b̄ = A⁻ᴴ·x̄ and Ā = −b̄·xᴴ, given xᴴ, for at most Sides::WIDTH columns; A is aᴴ if `adjoint`. A null output
 // is skipped.
 template <class Team, template <class> class Sides, class T = typename Team::T>
-__global__ void __launch_bounds__(Team::THREADS)
+__global__ void __launch_bounds__(Team::THREADS, Team::LEAST_BLOCKS)
     solve_vjp_small(Offset count, int n, Batch<T> a_bar, Batch<T> b_bar, Batch<T> a, Batch<T> x_adjoint,
                     Batch<T> x_bar, int columns, int adjoint) {
     __shared__ typename Factors<Team>::Shared shared_factors;
@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(Team::THREADS)
 
 // If `transposed`, `lu` is the transposed view of the factors.
 template <class Team, template <class> class Sides, class T = typename Team::T>
-__global__ void __launch_bounds__(Team::THREADS)
+__global__ void __launch_bounds__(Team::THREADS, Team::LEAST_BLOCKS)
     lu_solve_small(Offset count, int n, int* info, Batch<T> x, Batch<T> lu, Batch<int> pivots, Batch<T> b,
                    int columns, int transposed) {
     __shared__ typename Factors<Team>::Shared shared_factors;
@@ -73,7 +73,7 @@ __global__ void __launch_bounds__(Team::THREADS)
 
 // a·x = α·b for a lower triangle. An upper one arrives `reversed`, which only `info` needs to know.
 template <class Team, template <class> class Sides, class T = typename Team::T>
-__global__ void __launch_bounds__(Team::THREADS)
+__global__ void __launch_bounds__(Team::THREADS, Team::LEAST_BLOCKS)
     trsm_small(Offset count, int n, int* info, Batch<T> x, Batch<T> a, Batch<T> b, int columns, T alpha,
                int unit_diagonal, int reversed) {
     __shared__ typename Factors<Team>::Shared shared_factors;

@@ -26,6 +26,8 @@ struct Team {
     using Tile = wb::Tile<T, N_>;
     static constexpr int N = N_, LANES = LANES_, OWNED = N / LANES;
     static constexpr int THREADS = WARPS * WARP, PER_WARP = WARP / LANES, PER_BLOCK = THREADS / LANES;
+    // Unless it is told how many blocks must fit, ptxas spills a few registers to fit one more.
+    static constexpr int LEAST_BLOCKS = (N * OWNED * sizeof(T) > 128 ? 8 : 12) / WARPS;
 
     int lane, slot;    // the thread in its team, and the team in its block
     Offset matrix;     // a team past the batch's end repeats the last matrix, and stores nothing

@@ -25,9 +25,7 @@ BY_CODE = {
 
 
 def vector(address, count, dtype):
-    return np.frombuffer(
-        (ctypes.c_char * (count * np.dtype(dtype).itemsize)).from_address(int(address)), dtype
-    )
+    return np.frombuffer((ctypes.c_char * (count * np.dtype(dtype).itemsize)).from_address(int(address)), dtype)
 
 
 def matrix(address, rows, columns, lead, dtype):
@@ -122,9 +120,7 @@ class ColumnMajor:
         for t, x in zip(
             matrices(a, count, order, order, lda, dtype), matrices(b, count, m, n, ldb, dtype), strict=True
         ):
-            x[...] = trsm(
-                vector(alpha, 1, dtype)[0], t, x, side=side, lower=uplo == 0, trans_a=trans, diag=diag
-            )
+            x[...] = trsm(vector(alpha, 1, dtype)[0], t, x, side=side, lower=uplo == 0, trans_a=trans, diag=diag)
 
     def getrfBatched(self, dtype, n, a, lda, pivots, info, count):
         pivots, info = vector(pivots, count * n, np.int32).reshape(count, n), vector(info, count, np.int32)
@@ -146,9 +142,7 @@ class ColumnMajor:
 
     def potrfBatched(self, dtype, uplo, n, a, lda, info, count):
         for i, x in enumerate(matrices(a, count, n, n, lda, dtype)):
-            x[...], vector(info, count, np.int32)[i] = lapack.routine("potrf", dtype)(
-                x, lower=uplo == 0, clean=False
-            )
+            x[...], vector(info, count, np.int32)[i] = lapack.routine("potrf", dtype)(x, lower=uplo == 0, clean=False)
 
 
 class OnTheHost(VendorBackend):

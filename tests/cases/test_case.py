@@ -26,9 +26,7 @@ def test_every_sample_of_every_option_is_tried_in_every_dtype(op):
 
 
 def test_seeds_give_different_matrices():
-    first, second = (
-        Case.from_id(f"inv/float64/3x3/random/contiguous/-/s{seed}").build()[0][0] for seed in (0, 1)
-    )
+    first, second = (Case.from_id(f"inv/float64/3x3/random/contiguous/-/s{seed}").build()[0][0] for seed in (0, 1))
     assert not np.allclose(first, second)
 
 

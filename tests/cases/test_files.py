@@ -48,9 +48,7 @@ def test_real_matrices_agree_with_scipy(name):
 def test_every_form_that_scipy_writes(tmp_path, layout, field, symmetry):
     x, y = np.random.default_rng(0).standard_normal((2, 5, 5))
     a = {"real": x, "integer": (9 * x).astype(int), "complex": x + 1j * y}[field]
-    a = {"general": a[:3], "symmetric": a + a.T, "skew-symmetric": a - a.T, "hermitian": a + a.conj().T}[
-        symmetry
-    ]
+    a = {"general": a[:3], "symmetric": a + a.T, "skew-symmetric": a - a.T, "hermitian": a + a.conj().T}[symmetry]
     scipy.io.mmwrite(tmp_path / "m.mtx", layout(a), symmetry=symmetry)
     loaded = load_matrix(tmp_path / "m.mtx")
     np.testing.assert_array_equal(loaded, a)

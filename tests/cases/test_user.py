@@ -9,9 +9,7 @@ LARGE_FILES = ["494_bus", "plskz362", "young1c"]
 POSITIVE_DEFINITE = ["LFAT5", "bcsstk01", "494_bus"]
 
 
-@pytest.mark.parametrize(
-    "name", [*SMALL_FILES, *(pytest.param(name, marks=pytest.mark.slow) for name in LARGE_FILES)]
-)
+@pytest.mark.parametrize("name", [*SMALL_FILES, *(pytest.param(name, marks=pytest.mark.slow) for name in LARGE_FILES)])
 def test_real_matrices_verify_with_every_operation_that_applies(name, kernel_backend, shared_matrices):
     report = wb.verify(backend=kernel_backend, matrices=shared_matrices / f"{name}.mtx")
     report.raise_on_failure()
@@ -25,9 +23,7 @@ def test_real_matrices_verify_with_every_operation_that_applies(name, kernel_bac
 
 
 def test_the_largest_positive_definite_file(kernel_backend, shared_matrices):
-    report = wb.verify(
-        ["solve", "cholesky"], backend=kernel_backend, matrices=shared_matrices / "494_bus.mtx"
-    )
+    report = wb.verify(["solve", "cholesky"], backend=kernel_backend, matrices=shared_matrices / "494_bus.mtx")
     assert report.status == "pass"
 
 
@@ -54,9 +50,7 @@ def test_a_matrix_that_does_not_suit_is_neither_pass_nor_fail(op, matrix, dtype,
 
 
 def test_bad_scaling_is_not_taken_for_singularity():
-    report = wb.verify(
-        "solve", backend="scipy", matrices=[np.diag([1, 1e-20])], dtypes="float64", checks="forward"
-    )
+    report = wb.verify("solve", backend="scipy", matrices=[np.diag([1, 1e-20])], dtypes="float64", checks="forward")
     assert report.status == "pass"
 
 

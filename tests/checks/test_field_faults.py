@@ -89,9 +89,7 @@ def test_shared_operands_gradient_taken_from_one_item(op):
 @pytest.mark.parametrize("op", ["gemm", "gemv", "trsm", "lu_solve", "solve", "adjoint"])
 def test_conjugate_dropped(op):
     def forward(right, a, *rest, **options):
-        conjugates = (
-            op == "adjoint" or options.get("adjoint") or "C" in (options.get("trans"), options.get("trans_a"))
-        )
+        conjugates = op == "adjoint" or options.get("adjoint") or "C" in (options.get("trans"), options.get("trans_a"))
         return right(stacked(a).conj() if conjugates else a, *rest, **options)
 
     assert len(failures(op, forward=forward, dtype="complex64"))
@@ -118,9 +116,7 @@ def test_transpose_flags_swapped_in_one_dtype():
             a, b = (stacked(x).swapaxes(-1, -2).reshape(x.shape) for x in (a, b))
         return right(a, b, *rest, **options)
 
-    assert set(failures("gemm", forward=forward, dtype=["float32", "float16", "bfloat16"]).dtype) == {
-        "bfloat16"
-    }
+    assert set(failures("gemm", forward=forward, dtype=["float32", "float16", "bfloat16"]).dtype) == {"bfloat16"}
 
 
 @pytest.mark.parametrize("op", ["trsm", "cholesky", "band_part", "diag_part", "set_diag"])
@@ -141,11 +137,7 @@ def test_gradient_leaks_into_the_unused_triangle():
 
 
 def test_unit_diagonal_ignored():
-    assert (
-        failures("trsm", forward=with_options(unit_diagonal=False))
-        .case.str.contains("unit_diagonal=True")
-        .all()
-    )
+    assert failures("trsm", forward=with_options(unit_diagonal=False)).case.str.contains("unit_diagonal=True").all()
 
 
 def test_unit_diagonal_given_a_gradient():
@@ -278,9 +270,7 @@ def test_half_precision_accumulation_in_the_gradient():
 @pytest.mark.parametrize("op", ["gemm", "gemv", "trsm", "solve", "cholesky", "eig"])
 def test_tensor_float_32(op):
     def forward(right, *inputs, **options):
-        return right(
-            *((stacked(x).copy().view(np.uint32) & 0xFFFFE000).view(np.float32) for x in inputs), **options
-        )
+        return right(*((stacked(x).copy().view(np.uint32) & 0xFFFFE000).view(np.float32) for x in inputs), **options)
 
     assert "random" in field(failures(op, forward=forward), 3)
 
@@ -340,10 +330,7 @@ def test_nan_is_a_fair_way_to_report_a_failure(op):
         *outputs, info = right(*inputs, **options)
         return *outputs, np.zeros_like(info)
 
-    assert (
-        wb.verify(op, backend=Faulty(op, forward), dtypes="float32", sizes=4, checks="forward").status
-        == "pass"
-    )
+    assert wb.verify(op, backend=Faulty(op, forward), dtypes="float32", sizes=4, checks="forward").status == "pass"
 
 
 @pytest.mark.parametrize("op", SOLVERS)
@@ -383,11 +370,7 @@ def test_wide_right_hand_side_cut_short(op, level, most):
         if out.ndim > 1:
             out[..., most:, :] = 0
 
-    assert len(
-        failures(
-            op, forward=editing_output(cut), level=level, cases=f"*{WIDEST}*" if level == "full" else None
-        )
-    )
+    assert len(failures(op, forward=editing_output(cut), level=level, cases=f"*{WIDEST}*" if level == "full" else None))
 
 
 def test_iteration_that_never_converges():

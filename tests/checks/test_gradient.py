@@ -9,9 +9,7 @@ from workbench.checks.differences import slope
 
 def scaled_by(factor):
     def vjp(right, *arguments, **options):
-        return tuple(
-            None if x is None else (x * factor).astype(x.dtype) for x in right(*arguments, **options)
-        )
+        return tuple(None if x is None else (x * factor).astype(x.dtype) for x in right(*arguments, **options))
 
     return vjp
 
@@ -24,18 +22,14 @@ def verdicts(case, backend="scipy"):
 @pytest.mark.parametrize(("dtype", "factor"), [("float32", 1.001), ("float64", 1 + 1e-10)])
 def test_a_slightly_wrong_gradient_fails(op, dtype, factor):
     dtype = np.result_type(dtype, np.complex64) if op == "imag" else dtype
-    report = wb.verify(
-        op, backend=Faulty(op, vjp=scaled_by(factor)), dtypes=dtype, sizes=4, cases="*/random/*"
-    )
+    report = wb.verify(op, backend=Faulty(op, vjp=scaled_by(factor)), dtypes=dtype, sizes=4, cases="*/random/*")
     assert report.status == "fail"
     assert {result.check for result in report.results if result.status == "fail"} == {"gradient"}
 
 
 @pytest.mark.parametrize(("dtype", "factor"), [("float16", 1.01), ("bfloat16", 1.06)])
 def test_half_precision_is_judged_by_its_own_rounding(dtype, factor):
-    results = verdicts(
-        f"gemm/{dtype}/2x8x8,2x8x8/random/contiguous/-/s0", Faulty("gemm", vjp=scaled_by(factor))
-    )
+    results = verdicts(f"gemm/{dtype}/2x8x8,2x8x8/random/contiguous/-/s0", Faulty("gemm", vjp=scaled_by(factor)))
     assert [result.status for result in results] == ["fail", "fail"]
 
 
@@ -56,8 +50,7 @@ def test_finite_differences_catch_a_wrong_reference_rule(monkeypatch):
 
 def test_resolution_follows_the_conditioning_and_ends_inconclusive():
     results = [
-        verdicts(f"inv/float32/2x6x6/condition-{condition}/contiguous/-/s0")[0]
-        for condition in ("1e1", "1e2", "8e4")
+        verdicts(f"inv/float32/2x6x6/condition-{condition}/contiguous/-/s0")[0] for condition in ("1e1", "1e2", "8e4")
     ]
     assert [result.status for result in results] == ["pass", "pass", "inconclusive"]
     assert results[0].resolution < results[1].resolution < 0.01 < results[2].resolution

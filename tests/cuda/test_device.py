@@ -55,15 +55,9 @@ def test_a_barrier_does_not_wait_for_threads_that_have_left(probes, kernel_backe
 def test_half_conversions_round_to_nearest_even(probes, kernel_backend):
     device = probes(kernel_backend)
     # Every exponent and leading mantissa, on each tie and to either side of it.
-    x = (
-        ((np.arange(2**20, dtype=np.uint32)[:, None] << 12) + np.uint32([0, 1, 0xFFF]))
-        .ravel()
-        .view(np.float32)
-    )
+    x = ((np.arange(2**20, dtype=np.uint32)[:, None] << 12) + np.uint32([0, 1, 0xFFF])).ravel().view(np.float32)
     arrays = [device.xp.asarray(array) for array in (x.copy(), x.copy(), x)]
-    device.launch(
-        Kernel.of("probes.cu", "round_trip"), 1, 32, *(pointer(device, array) for array in arrays), x.size
-    )
+    device.launch(Kernel.of("probes.cu", "round_trip"), 1, 32, *(pointer(device, array) for array in arrays), x.size)
     with np.errstate(all="ignore"):
         for got, dtype in zip(arrays, (np.float16, ml_dtypes.bfloat16), strict=False):
             assert_array_equal(to_numpy(got), x.astype(dtype).astype(np.float32))

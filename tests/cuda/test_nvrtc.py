@@ -24,23 +24,14 @@ def nvrtc(architecture, sources=SOURCES):
 
 def instantiations(file):
     return sorted(
-        {
-            kernel
-            for kernels in kernels_by_case("emulator").values()
-            for kernel in kernels
-            if kernel.file == file
-        }
+        {kernel for kernels in kernels_by_case("emulator").values() for kernel in kernels if kernel.file == file}
     )
 
 
 def is_slow_to_compile(kernel):
     """The larger unrolled classes take seconds each; one dtype stands for the rest until the slow tests."""
     team = re.search(r"Team<(.*?), (\d+),", kernel.expression)
-    return (
-        bool(team)
-        and int(team[2]) > 8
-        and team[1] != ("wb::Complex<float>" if "eig" in kernel.file else "float")
-    )
+    return bool(team) and int(team[2]) > 8 and team[1] != ("wb::Complex<float>" if "eig" in kernel.file else "float")
 
 
 @pytest.mark.parametrize("slow", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["most", "rest"])
@@ -49,9 +40,7 @@ def is_slow_to_compile(kernel):
 def test_every_kernel_compiles_with_the_signature_that_the_emulator_sees(file, architecture, slow, emulator):
     compiler, device = nvrtc(architecture), backends.get(emulator).device
     kernels = [kernel for kernel in instantiations(file) if is_slow_to_compile(kernel) == slow]
-    declared = set(
-        re.findall(r"__global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)\(", (SOURCES / file).read_text())
-    )
+    declared = set(re.findall(r"__global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)\(", (SOURCES / file).read_text()))
     assert slow or {re.match(r"wb::(\w+)", kernel.expression)[1] for kernel in kernels} == declared
     compiler.prepare(kernels)
     device.compiler.prepare(kernels)

@@ -41,7 +41,8 @@ IN_TORCH = {
     "lu_inverse": lu_inverse,
     "solve": lambda a, b, *, adjoint: torch.linalg.solve(a.mH if adjoint else a, b),
     "inv": torch.linalg.inv,
-    "cholesky": torch.linalg.cholesky,
+    # PyTorch's complex gradient has an anti-Hermitian part, which no Hermitian step can see; ours has none.
+    "cholesky": lambda a, *, upper: torch.linalg.cholesky((a + a.mH) / 2, upper=upper),
     "real": torch.real,
     "adjoint": torch.adjoint,
     "symmetrize": lambda a: (a + a.mH) / 2,

@@ -19,10 +19,7 @@ NAN = np.nan
 
 def run_in_layout(op, inputs, layout, backend, **options):
     place = backends.get(backend).place_with_layout
-    return [
-        to_numpy(x)
-        for x in as_tuple(op(*(place(arrange(x, layout)) for x in inputs), backend=backend, **options))
-    ]
+    return [to_numpy(x) for x in as_tuple(op(*(place(arrange(x, layout)) for x in inputs), backend=backend, **options))]
 
 
 @pytest.mark.parametrize("name", names(lambda op: op.operands))
@@ -47,9 +44,7 @@ def test_shared_operand(backend):
 
 
 def test_batch_ranks_that_differ(backend):
-    x = ops.solve(
-        np.array([1.0, 2.0]).reshape(2, 1, 1, 1), np.array([2.0, 4.0, 6.0]).reshape(3, 1, 1), backend=backend
-    )
+    x = ops.solve(np.array([1.0, 2.0]).reshape(2, 1, 1, 1), np.array([2.0, 4.0, 6.0]).reshape(3, 1, 1), backend=backend)
     assert_array_equal(x[..., 0, 0], [[2, 4, 6], [1, 2, 3]])
 
 
@@ -73,8 +68,7 @@ def test_complex_cholesky_gradient(backend):
 def test_bfloat16_transpose_flags(trans_a, trans_b, backend):
     a, b = np.arange(6).reshape(2, 3), np.arange(6).reshape(3, 2) - 2
     stored = [
-        (x if trans == "N" else x.T.copy()).astype(ml_dtypes.bfloat16)
-        for x, trans in ((a, trans_a), (b, trans_b))
+        (x if trans == "N" else x.T.copy()).astype(ml_dtypes.bfloat16) for x, trans in ((a, trans_a), (b, trans_b))
     ]
     product = ops.gemm(*stored, trans_a=trans_a, trans_b=trans_b, backend=backend)
     assert product.dtype == ml_dtypes.bfloat16
@@ -85,9 +79,7 @@ def test_unused_triangle(backend):
     a, b = np.array([[1, NAN], [0, 5]]), np.array([[2.0], [10.0]])
     x = ops.trsm(a, b, backend=backend)
     assert_array_equal(x, [[2], [2]])
-    assert_allclose(
-        ops.trsm.vjp((a, b), (x,), (np.ones_like(x),), backend=backend)[0], [[-2, 0], [-0.4, -0.4]]
-    )
+    assert_allclose(ops.trsm.vjp((a, b), (x,), (np.ones_like(x),), backend=backend)[0], [[-2, 0], [-0.4, -0.4]])
     assert_array_equal(ops.cholesky([[4, NAN], [2, 2]], backend=backend), [[2, 0], [1, 1]])
 
 
@@ -142,9 +134,7 @@ def test_rectangular_diagonals(shape, backend):
         assert_array_equal(ops.diag_part(a, k=k, backend=backend), a.diagonal(k))
     band = [[*a.diagonal(k), 7, 7, 7][:3] for k in (3, 2, 1, 0, -1)]
     assert_array_equal(ops.diag_part(a, k=(-1, 3), padding=7, backend=backend), band)
-    assert_array_equal(
-        ops.set_diag(0 * a, np.array(band), k=(-1, 3), backend=backend), np.triu(np.tril(a, 3), -1)
-    )
+    assert_array_equal(ops.set_diag(0 * a, np.array(band), k=(-1, 3), backend=backend), np.triu(np.tril(a, 3), -1))
     expected = np.triu(np.tril(a, 1), -2) * np.where(np.eye(*shape, k=1), 0.5, 1)
     assert_array_equal(ops.band_part(a, lower=2, upper=1, edge_scale=0.5, backend=backend), expected)
 
@@ -161,9 +151,7 @@ def test_partial_tiles(n, backend):
 
 def test_batch_above_65535(backend):
     scales = np.arange(1.0, 70_001)[:, None, None]
-    assert_allclose(
-        ops.solve(scales * np.eye(2), np.ones(2), backend=backend), np.ones(2) / scales[:, 0], rtol=1e-15
-    )
+    assert_allclose(ops.solve(scales * np.eye(2), np.ones(2), backend=backend), np.ones(2) / scales[:, 0], rtol=1e-15)
 
 
 def test_offsets_past_32_bits(own_backend):
@@ -177,9 +165,7 @@ def test_offsets_past_32_bits(own_backend):
 
 def test_accumulators(backend):
     ones = np.ones((1, 4096), np.float16)
-    assert (
-        ops.gemm(ones, ones, trans_b="T", backend=backend) == ops.gemv(ones, ones[0], backend=backend) == 4096
-    )
+    assert ops.gemm(ones, ones, trans_b="T", backend=backend) == ops.gemv(ones, ones[0], backend=backend) == 4096
     assert ops.gemm(np.float32([[1024.5]]), np.float32([[1]]), backend=backend) == 1024.5
     a = np.arange(-128, 128).astype(np.int8).reshape(16, 16)
     product = ops.gemm(a, a, np.full((16, 16), 2**30, np.int32), alpha=3, beta=-1, backend=backend)
@@ -245,14 +231,10 @@ def test_inputs_stay_and_outputs_are_new_and_written(name, backend):
         x.flags.writeable = False
     with backends.get(backend).guarded():
         outputs = as_tuple(case.op(*inputs, backend=backend, **case.options))
-        gradients = [
-            x for x in case.op.vjp(inputs, outputs, outputs, backend=backend, **case.options) if x is not None
-        ]
+        gradients = [x for x in case.op.vjp(inputs, outputs, outputs, backend=backend, **case.options) if x is not None]
     assert [x.tobytes() for x in inputs] == [x.tobytes() for x in case.build()[0]]
     assert all(np.isfinite(x).all() and x.flags.writeable for x in (*outputs, *gradients))
-    assert not any(
-        np.shares_memory(x, y) for x, y in itertools.combinations((*inputs, *outputs, *gradients), 2)
-    )
+    assert not any(np.shares_memory(x, y) for x, y in itertools.combinations((*inputs, *outputs, *gradients), 2))
 
 
 def test_very_wide_right_hand_side(own_backend):
@@ -267,3 +249,9 @@ def test_eig_ends_on_matrices_that_stall_plain_shifts(dtype, n, backend):
     w, _ = ops.eig(np.roll(np.eye(n, dtype=dtype), 1, axis=0), backend=backend)
     assert_allclose(w**n, np.ones(n), atol=1e-12)
     assert sorted(np.round(np.angle(w) * n / (2 * np.pi)) % n) == list(range(n))
+
+
+def test_no_right_hand_sides_give_a_zero_gradient(backend):
+    a, b = np.eye(6), np.ones((6, 0))
+    a_bar, _ = ops.solve.vjp((a, np.full((6, 1), NAN)[:, :0]), (np.full((6, 1), NAN)[:, :0],), (b,), backend=backend)
+    assert_array_equal(a_bar, np.zeros((6, 6)))

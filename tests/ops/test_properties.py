@@ -29,18 +29,13 @@ def cases(draw, name, dtypes=None, least=0):
     options = {name: draw(st.sampled_from(option.samples(plan.dtype))) for name, option in op.options.items()}
     if options.get("upper") == -1:
         options["edge_scale"] = 1
-    shapes = mutually_broadcastable_shapes(
-        num_shapes=len(op.operands), max_dims=3, min_side=least, max_side=3
-    )
+    shapes = mutually_broadcastable_shapes(num_shapes=len(op.operands), max_dims=3, min_side=least, max_side=3)
     batches = list(draw(shapes).input_shapes)
     batches = [
-        batches[0] if operand.role == "pivots" else batch
-        for operand, batch in zip(op.operands, batches, strict=True)
+        batches[0] if operand.role == "pivots" else batch for operand, batch in zip(op.operands, batches, strict=True)
     ]
     dimensions = tuple(max(draw(EXTENTS), least) for _ in range(3))
-    return plan.case(
-        dimensions, batches, layout=draw(st.sampled_from(("contiguous", *STRIDED))), options=options
-    )
+    return plan.case(dimensions, batches, layout=draw(st.sampled_from(("contiguous", *STRIDED))), options=options)
 
 
 def assert_close(got, expected):

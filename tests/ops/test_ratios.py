@@ -40,17 +40,13 @@ def test_a_scalar_that_passed_through_float32_fails():
 
 
 def test_lu_without_pivoting_passes_its_residual_but_not_the_bound_on_l():
-    ratios = worst(
-        ops.lu_factor, (np.array([[1.0, 2], [3, 4]]),), (np.array([[1.0, 2], [3, -2]]), np.int32([0, 1]))
-    )
+    ratios = worst(ops.lu_factor, (np.array([[1.0, 2], [3, 4]]),), (np.array([[1.0, 2], [3, -2]]), np.int32([0, 1])))
     assert ratios["residual"] == 0
     assert ratios["excess of |L| over its bound"] > 1
 
 
 def test_a_duplicated_eigenpair_passes_its_residual_but_not_the_spectrum():
-    ratios = worst(
-        ops.eig, (np.diag([1.0, 2]),), (np.array([1, 1], complex), np.array([[1, 1], [0, 0]], complex))
-    )
+    ratios = worst(ops.eig, (np.diag([1.0, 2]),), (np.array([1, 1], complex), np.array([[1, 1], [0, 0]], complex)))
     assert ratios["residual"] == 0
     assert ratios["distance from the spectrum"] > 1
 

@@ -10,9 +10,7 @@ COLUMNS = "op backend case dtype check status ratio limit cause message operand 
 
 
 def test_causes_come_from_failures_only(report, result):
-    made = report(
-        result("fail", cause="conjugate"), result("fail"), result("inconclusive", cause="precision")
-    )
+    made = report(result("fail", cause="conjugate"), result("fail"), result("inconclusive", cause="precision"))
     assert made.causes == {"conjugate", "unknown"}
 
 
@@ -61,6 +59,4 @@ assert not {"matplotlib", "pandas", "jinja2", "IPython"} & set(sys.modules)
 report.save(sys.argv[1])
 assert "matplotlib" in sys.modules and "matplotlib.pyplot" not in sys.modules
 """
-    subprocess.run(
-        [sys.executable, "-c", script, tmp_path / "r.html"], check=True, cwd=Path(__file__).parents[2]
-    )
+    subprocess.run([sys.executable, "-c", script, tmp_path / "r.html"], check=True, cwd=Path(__file__).parents[2])

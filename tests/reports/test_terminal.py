@@ -62,9 +62,7 @@ def test_each_backend_has_its_grid_and_is_named_in_findings(report, result):
     text = str(report(result(backend="scipy"), result("fail")))
     assert "scipy  float32\nsolve  pass 0.10" in text
     assert "emulator  float32\nsolve     FAIL 1/1" in text
-    assert (
-        "FAIL  solve · forward · float32 · emulator · solve/float32/4x4/s0\n      ratio 3, limit 30" in text
-    )
+    assert "FAIL  solve · forward · float32 · emulator · solve/float32/4x4/s0\n      ratio 3, limit 30" in text
 
 
 @pytest.mark.parametrize(

@@ -73,9 +73,7 @@ class Cublas:
         if (isinstance(a, MatrixList) or isinstance(b, MatrixList)) and a.dtype.name in PREFIX:
             tables = [self._pointers(x, batch, POINTER_ALIGNMENT) for x in (b, a)]
             operands = [
-                value
-                for table, x in zip(tables, (b, a), strict=True)
-                for value in (table.at, max(x.shape[-1], 1))
+                value for table, x in zip(tables, (b, a), strict=True) for value in (table.at, max(x.shape[-1], 1))
             ]
             targets = self._pointers(out, batch, POINTER_ALIGNMENT)
             self._call(self._name("gemmBatched", out), *head, *operands, beta_at, targets.at, n, count)
@@ -86,9 +84,7 @@ class Cublas:
         operands = [value for x, lead, stride in strided for value in (self._address(x), kind, lead, stride)]
         target = self._address(out), kind, n, m * n
         compute = COMPUTE_TYPE[dtypes.real_of(accumulator).name]
-        self._call(
-            "gemmStridedBatchedEx", *head, *operands, beta_at, *target, count, compute, DEFAULT_ALGORITHM
-        )
+        self._call("gemmStridedBatchedEx", *head, *operands, beta_at, *target, count, compute, DEFAULT_ALGORITHM)
         return out
 
     def trsm(
@@ -123,9 +119,7 @@ class Cublas:
             factors, swaps = self._factors(conj(lu) if trans == "R" else lu, pivots, batch)
             sides, complaint = self._pointers(x, batch), np.zeros((), np.int32)  # this one is on the host
             operands = factors.at, n, self._address(swaps), sides.at, n, complaint.ctypes.data
-            self._call(
-                self._name("getrsBatched", lu), OPERATION[trans], n, columns, *operands, *int32s(prod(batch))
-            )
+            self._call(self._name("getrsBatched", lu), OPERATION[trans], n, columns, *operands, *int32s(prod(batch)))
         return self._row_major(x)
 
     def getri(self, lu: Array, pivots: Array) -> Array:
@@ -177,12 +171,7 @@ class Cublas:
         view, (rows, columns) = View.of(x), x.shape[-2:]
         [axes] = merge_axes([View(x, view.batch, view.strides[:-2]).broadcast(batch)], 1)
         lead, step = view.strides[-2:]
-        if (
-            len(axes.shape) == 1
-            and axes.strides[0] >= 0
-            and step == 1
-            and max(columns, 1) <= lead <= MAX_DIMENSION
-        ):
+        if len(axes.shape) == 1 and axes.strides[0] >= 0 and step == 1 and max(columns, 1) <= lead <= MAX_DIMENSION:
             return x, lead, axes.strides[0]
         if prod(view.batch) == 1:
             return x.copy(), max(columns, 1), 0
@@ -193,16 +182,12 @@ class Cublas:
         xp, matrix_bytes = self.xp, prod(x.shape[-2:]) * x.dtype.itemsize
         if isinstance(x, MatrixList) or matrix_bytes % alignment or self._address(x) % alignment:
             given = x if isinstance(x, MatrixList) else [x[index] for index in np.ndindex(x.shape[:-2])]
-            matrices = [
-                m if m.flags.c_contiguous and self._address(m) % alignment == 0 else m.copy() for m in given
-            ]
+            matrices = [m if m.flags.c_contiguous and self._address(m) % alignment == 0 else m.copy() for m in given]
             copied = any(new is not old for new, old in zip(matrices, given, strict=True))
             addresses = xp.asarray(np.array([self._address(matrix) for matrix in matrices], np.int64))
         else:
             matrices, copied = [xp.ascontiguousarray(x)], False
-            addresses = self._address(matrices[0]) + matrix_bytes * xp.arange(
-                prod(x.shape[:-2]), dtype=np.int64
-            )
+            addresses = self._address(matrices[0]) + matrix_bytes * xp.arange(prod(x.shape[:-2]), dtype=np.int64)
         table = xp.ascontiguousarray(xp.broadcast_to(addresses.reshape(x.shape[:-2]), batch))
         return _Table(self._address(table), table, matrices, copied)
 

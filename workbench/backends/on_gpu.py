@@ -48,6 +48,4 @@ class GpuBackend(Backend):
 
     def provenance(self) -> dict[str, str]:
         driver = self.xp.cuda.runtime.driverGetVersion()
-        return {
-            "GPU": f"{self.card}; CUDA driver {driver // 1000}.{driver % 1000 // 10}, CuPy {self.xp.__version__}"
-        }
+        return {"GPU": f"{self.card}; CUDA driver {driver // 1000}.{driver % 1000 // 10}, CuPy {self.xp.__version__}"}

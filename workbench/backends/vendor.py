@@ -51,9 +51,7 @@ class VendorBackend(Backend):
 
     def run_trsm(self, a: Array, b: Array, **options: Any) -> tuple[Array, Array]:
         unread = outside_triangle(a.shape[-1], lower=options["lower"], strict=options["unit_diagonal"])
-        return self._with_info(
-            self.cublas.trsm(a, b, **options), self._inspect(self._with_identity(unread, a))
-        )
+        return self._with_info(self.cublas.trsm(a, b, **options), self._inspect(self._with_identity(unread, a)))
 
     def run_lu_factor(self, a: Array) -> tuple[Array, Array, Array]:
         finite = self._finite(a)

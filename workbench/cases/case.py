@@ -71,9 +71,7 @@ class Case:
     def validate(self) -> None:
         required = sum(operand.role != "addend" for operand in self.op.operands)
         if not required <= len(self.shapes) <= len(self.op.operands) or self.seed < 0:
-            raise ValueError(
-                f"{self.op.name} takes {len(self.op.operands)} shapes, and a seed is not negative"
-            )
+            raise ValueError(f"{self.op.name} takes {len(self.op.operands)} shapes, and a seed is not negative")
         if self.dtype not in self.op.dtypes:
             raise ValueError(f"{self.op.name} does not take {self.dtype}")
         if self.layout not in LAYOUTS or (self.layout == "list" and not self.op.takes_lists):
@@ -125,13 +123,14 @@ class Case:
         matrix = cast(np.asarray(matrix if family.scale == 1 else matrix * family.scale), self.dtype)
         inputs = list(self.op.operands_from(matrix, self.options))
         scale = family.scale if self.op.can_fail else 1
-        inputs += [
-            cast(np.asarray(family.others(draw, shape) * scale), dtype)
-            for shape, dtype in specs[len(inputs) :]
-        ]
+        inputs += [cast(np.asarray(family.others(draw, shape) * scale), dtype) for shape, dtype in specs[len(inputs) :]]
         inputs = [np.broadcast_to(x, shape) for x, shape in zip(inputs, self.shapes, strict=True)]
         if self.layout == "zero-stride":
-            inputs = [np.broadcast_to(x[:1], x.shape) if x.ndim else x for x in inputs]
+            # Repeating the first row of a lone matrix would make it singular.
+            repeatable = self.op.batches(self.shapes, self.options) if self.op.can_fail else self.shapes
+            inputs = [
+                np.broadcast_to(x[:1], x.shape) if axes else x for x, axes in zip(inputs, repeatable, strict=True)
+            ]
         inputs = [x.copy() for x in inputs]
         if self.family_name == "poisoned" and not dtypes.is_integer(self.dtype):
             for place, mask in self.op.unread(self.shapes, self.options).items():

@@ -37,7 +37,7 @@ class Family(NamedTuple):
 
 def _conditioned(structure: Structure, condition: float) -> Maker:
     if structure == "triangular":  # R has the singular values of Q·R
-        return lambda draw, shape: adjoint_of(np.linalg.qr(draw.conditioned(shape, condition), "r"))
+        return lambda draw, shape: adjoint_of(np.linalg.qr(draw.conditioned(shape, condition)).R)
     return lambda draw, shape: draw.conditioned(shape, condition, positive=structure == "positive")
 
 
@@ -151,11 +151,7 @@ def _solver_families(structure: Structure, random: Maker, dtype: np.dtype) -> di
 
 def _of_condition(structure: Structure, name: str, dtype: np.dtype) -> Family:
     condition = float(name.removeprefix("condition-"))
-    make = (
-        _similar(_separated, condition)
-        if structure == "diagonalizable"
-        else _conditioned(structure, condition)
-    )
+    make = _similar(_separated, condition) if structure == "diagonalizable" else _conditioned(structure, condition)
     if condition * dtypes.eps(dtype) > 0.01:
         return Family(make)
     return Family(make, "must conclude" if condition <= MILD else "may be inconclusive")

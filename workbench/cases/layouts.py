@@ -30,22 +30,18 @@ def _offset(x: np.ndarray) -> np.ndarray:
 def _sliced(x: np.ndarray) -> np.ndarray:
     steps = [2 if axis in (0, x.ndim - 1) else 1 for axis in range(x.ndim)]
     shape = [extent * step + 2 for extent, step in zip(x.shape, steps, strict=True)]
-    window = (slice(1, 1 + extent * step, step) for extent, step in zip(x.shape, steps, strict=True))
-    return _holding(_poisoned(int(np.prod(shape)), x.dtype).reshape(shape)[*window, ...], x)
+    window: Array = (*(slice(1, 1 + extent * step, step) for extent, step in zip(x.shape, steps, strict=True)), ...)
+    return _holding(_poisoned(int(np.prod(shape)), x.dtype).reshape(shape)[window], x)
 
 
 def _swapped(first: int, second: int, least_rank: int) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda x: (
-        x.swapaxes(first, second).copy().swapaxes(first, second) if x.ndim >= least_rank else x.copy()
-    )
+    return lambda x: x.swapaxes(first, second).copy().swapaxes(first, second) if x.ndim >= least_rank else x.copy()
 
 
 def _zero_stride(x: np.ndarray) -> np.ndarray:
     """Only an array that repeats along its first axis can lie like this."""
     repeats = x.ndim > 0 and x.tobytes() == np.broadcast_to(x[:1], x.shape).tobytes()
-    return (
-        np.lib.stride_tricks.as_strided(x.copy(), strides=(0, *x.copy().strides[1:])) if repeats else x.copy()
-    )
+    return np.lib.stride_tricks.as_strided(x.copy(), strides=(0, *x.copy().strides[1:])) if repeats else x.copy()
 
 
 def _separate(x: np.ndarray) -> Array:
@@ -61,9 +57,7 @@ def _far(x: np.ndarray) -> np.ndarray:
         raise MemoryError("offsets past 2³¹ are tried on Linux only")
     before, stride = 2**31 * x.itemsize, FAR_STRIDE * x.itemsize
     try:
-        space = mmap.mmap(
-            -1, before + (len(x) - 1) * stride + x.nbytes, flags=mmap.MAP_PRIVATE | MAP_NORESERVE
-        )
+        space = mmap.mmap(-1, before + (len(x) - 1) * stride + x.nbytes, flags=mmap.MAP_PRIVATE | MAP_NORESERVE)
     except OSError as error:
         raise MemoryError(f"no address space for offsets past 2³¹ ({error.strerror})") from error
     return _holding(np.ndarray(x.shape, x.dtype, space, before, (stride, *x.copy().strides[1:])), x)

@@ -205,9 +205,7 @@ def _values(header: Header, numbers: np.ndarray, origins: np.ndarray) -> np.ndar
         return numbers[:, -2:].copy().view(np.complex128)[:, 0]
     values = numbers[:, -1]
     if header.field.endswith("integer") and (at := _first(values != np.floor(values))) is not None:
-        raise FormatError(
-            f"{values[at]} is not an integer, as the banner says; make that 'real'", origins[at]
-        )
+        raise FormatError(f"{values[at]} is not an integer, as the banner says; make that 'real'", origins[at])
     return values
 
 
@@ -229,9 +227,7 @@ def _positions(header: Header, numbers: np.ndarray, origins: np.ndarray) -> tupl
     return rows, columns
 
 
-def _mirror(
-    matrix: np.ndarray, symmetry: str, rows: np.ndarray, columns: np.ndarray, origins: np.ndarray
-) -> None:
+def _mirror(matrix: np.ndarray, symmetry: str, rows: np.ndarray, columns: np.ndarray, origins: np.ndarray) -> None:
     """Fill in the triangle that the file leaves out. Where it gives both, they must agree."""
     given = matrix[rows, columns]
     mirrored = {"symmetric": given, "skew-symmetric": -given, "hermitian": given.conj()}[symmetry]

@@ -40,8 +40,7 @@ def option_sets(op: Operation, dtype: np.dtype) -> list[dict[str, Any]]:
     for turn in range(max([len(combinations), *map(len, samples.values())])):
         # The extra terms keep a scalar from moving in step with a flag.
         options = {
-            name: values[(turn + turn // len(values) + turn // 4 * 3) % len(values)]
-            for name, values in samples.items()
+            name: values[(turn + turn // len(values) + turn // 4 * 3) % len(values)] for name, values in samples.items()
         }
         if turn < max(map(len, samples.values()), default=0):
             options = {name: values[turn % len(values)] for name, values in samples.items()}
@@ -116,9 +115,7 @@ class Planner:
             if any(0 in shape for shape in case.shapes):
                 yield case
         for shapes, family, options in self.op.special_cases(self.dtype):
-            yield Case(
-                self.op, self.dtype, shapes, family, "contiguous", {**self.op.defaults, **options}, self.seed
-            )
+            yield Case(self.op, self.dtype, shapes, family, "contiguous", {**self.op.defaults, **options}, self.seed)
 
     def families(self, orders: Sequence[int]) -> Iterator[Case]:
         for name, family in families_for(self.op.structure, self.dtype).items():
@@ -128,10 +125,7 @@ class Planner:
                 n = min(n, family.largest)
                 case = self.case((n, n, 1 + self._turn % 3), (3,) if family.broken else (2,), name)
                 # A unit diagonal would hide the zero that makes a triangle singular.
-                hides = (
-                    family.broken
-                    and np.diagonal(self.op.unread(case.shapes, case.options).get(0, [[False]])).any()
-                )
+                hides = family.broken and np.diagonal(self.op.unread(case.shapes, case.options).get(0, [[False]])).any()
                 yield self.case((n, n, 2), family=name, options=self.op.defaults) if hides else case
 
     def large(self, first_dtype: bool) -> Iterator[Case]:
@@ -153,9 +147,7 @@ class Planner:
         yield from self.layouts(SMALL)
         yield from self.broadcasts(SMALL, 70)
         yield from self.edges()
-        yield from self.families(
-            [6, (19, 34)[dtypes.ALL.index(self.dtype) in (0, 3)]] if self.op.can_fail else [6]
-        )
+        yield from self.families([6, (19, 34)[dtypes.ALL.index(self.dtype) in (0, 3)]] if self.op.can_fail else [6])
         yield from self.large(first_dtype)
         if has_size_classes:
             yield from self.layouts(ABOVE_REGISTERS, ["fortran", "sliced"])

@@ -32,7 +32,7 @@ class UserMatrix:
             raise ValueError(
                 f"{self.name} is not a matrix of numbers: it has shape {values.shape} and dtype {values.dtype}"
             )
-        self.values = values.astype(np.complex128 if dtypes.is_complex(values.dtype) else np.float64)
+        self.values: np.ndarray = values.astype(np.complex128 if dtypes.is_complex(values.dtype) else np.float64)
 
     def default_dtypes(self, op: Operation) -> list[np.dtype]:
         """Those of the matrix's own kind: a real matrix would tell a complex kernel little."""
@@ -46,9 +46,7 @@ class UserMatrix:
         options = {**op.defaults}
         cores = op.core_shapes(rows, columns, SIDES, options)
         shapes = (values.shape, *(batch + core for core in cores[1:]))
-        return Case(
-            op, dtype, shapes, re.sub(r"[/*?\[\]]", "_", self.name), "contiguous", options, seed, values
-        )
+        return Case(op, dtype, shapes, re.sub(r"[/*?\[\]]", "_", self.name), "contiguous", options, seed, values)
 
     def objection(self, op: Operation, dtype: np.dtype) -> str | None:
         """Why the operation does not apply to this matrix in this dtype, if it does not."""

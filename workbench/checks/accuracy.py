@@ -20,9 +20,7 @@ def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
             if case.matrix is not None and not all(np.isfinite(lift(y)).all() for y in _reference(trial)[0]):
                 raise Settled("unsupported", f"the result overflows {case.dtype}")
             if trial.near_singular:
-                raise Settled(
-                    "inconclusive", "the result overflowed on a matrix that is singular to this precision"
-                )
+                raise Settled("inconclusive", "the result overflowed on a matrix that is singular to this precision")
             raise non_finite("output", x, bad)
 
     # A factorisation's measures loop over the batch; the others are as quick as the operation.
@@ -65,16 +63,12 @@ def _check_failures(trial: Trial, outputs: tuple, info: np.ndarray) -> np.ndarra
     if info[healthy].any():
         report = describe_failure(trial.op, np.where(healthy, info, 0))
         if trial.near_singular:
-            raise Settled(
-                "inconclusive", "the matrix is singular to this precision, and the factorisation said so"
-            )
+            raise Settled("inconclusive", "the matrix is singular to this precision, and the factorisation said so")
         raise Settled("fail", f"it refused a healthy matrix: {report}", "error")
     if healthy.all():
         return healthy
 
-    all_finite = np.logical_and.reduce(
-        [per_item(np.logical_and, np.isfinite(x), batch, True) for x in outputs]
-    )
+    all_finite = np.logical_and.reduce([per_item(np.logical_and, np.isfinite(x), batch, True) for x in outputs])
     hidden = ~healthy & (info == 0) & all_finite
     if hidden.any():
         what = describe_failure(trial.op, np.where(hidden, expected, 0))

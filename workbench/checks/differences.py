@@ -38,7 +38,7 @@ def slope(rise: Callable[[float], np.ndarray], noise: np.ndarray) -> Slope:
     floors = noise / np.reshape(steps, (-1,) + (1,) * np.ndim(noise))
     errors = abs(values[:-1] - values[1:]) + floors[:-1]
     for k in range(len(errors) - 1):
-        # Coarse steps can agree with each other and yet stride over a nearby pole.
+        # A step is trusted only as far as all the finer ones bear it out.
         dissent = abs(values[k] - values[k + 2 :]) - NOISE_MARGIN * floors[k + 2 :]
         errors[k] = np.maximum(errors[k], dissent.max(axis=0))
     errors = np.where(np.isnan(errors), np.inf, errors)

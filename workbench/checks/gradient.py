@@ -27,8 +27,7 @@ def check_gradients(trial: Trial, outputs: tuple) -> dict[int, Verdict]:
     if outputs[0].size:
         drawn = trial.op.admissible_cotangents(tuple(map(lift, outputs)), drawn)
     cotangents = tuple(
-        None if y_bar is None else cast(np.asarray(y_bar), y.dtype)
-        for y_bar, y in zip(drawn, outputs, strict=True)
+        None if y_bar is None else cast(np.asarray(y_bar), y.dtype) for y_bar, y in zip(drawn, outputs, strict=True)
     )
     attempts = list(_attempts(trial, outputs, cotangents))
 
@@ -94,12 +93,8 @@ def _judge_input(
     if not np.all(limit * (testimony.allowance + testimony.slope.error) <= coarsest * testimony.size):
         testimony = testimony._replace(size=np.maximum(testimony.size, witnesses.typical_size(place)))
 
-    verdicts = [
-        _judge(testimony, gradient, batch, limit, coarsest, how, chosen) for how, gradient in candidates
-    ]
-    verdict = max(
-        verdicts, key=lambda verdict: (verdict.status == "fail", verdict.status != "pass" or verdict.ratio)
-    )
+    verdicts = [_judge(testimony, gradient, batch, limit, coarsest, how, chosen) for how, gradient in candidates]
+    verdict = max(verdicts, key=lambda verdict: (verdict.status == "fail", verdict.status != "pass" or verdict.ratio))
     if verdict.status == "inconclusive" and (
         obstacle := witnesses.op.gradient_obstacle(witnesses.inputs, witnesses.outputs)
     ):
@@ -137,11 +132,7 @@ def _judge(
         worst = np.unravel_index(np.argmax(np.where(wrong, ratio, -1)), batch)
         index = tuple(int(axis) for axis in (worst if chosen is None else chosen[list(worst)]))
         size = testimony.size[worst]
-        amount = (
-            f"{error[worst] / size:.2g} relative"
-            if size
-            else f"{error[worst]:.2g} where the gradient is zero"
-        )
+        amount = f"{error[worst] / size:.2g} relative" if size else f"{error[worst]:.2g} where the gradient is zero"
         where = f" at batch index {index}" if batch else ""
         message = f"{how}error {amount} against {witness}{where}; this run resolves {resolution[worst]:.1g}"
         return Verdict("fail", message, "unknown", float(ratio[worst]), limit, float(resolution[worst]))

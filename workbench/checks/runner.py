@@ -17,9 +17,7 @@ Judged = tuple[Check, str | None, Verdict]
 """The check, the input whose gradient it judged, and the verdict."""
 
 
-def judge(
-    case: Case, backend: Backend, checks: Collection[Check], objection: str | None = None
-) -> list[Judged]:
+def judge(case: Case, backend: Backend, checks: Collection[Check], objection: str | None = None) -> list[Judged]:
     """`objection` is a reason, already known, why the case cannot be run."""
     if objection is None and not backend.implements(case.op):
         objection = f"the {backend.name} backend has no {case.op.name}"

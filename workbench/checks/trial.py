@@ -55,9 +55,7 @@ class Trial:
 
     def forward(self) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
         """The outputs and `info`, which is zero for an operation that cannot fail."""
-        outputs, info = self._run(
-            lambda inputs: self.op.forward(self.backend, inputs, self.options), self.inputs
-        )
+        outputs, info = self._run(lambda inputs: self.op.forward(self.backend, inputs, self.options), self.inputs)
         outputs = _fetch("output", outputs, self.case.output_specs)
         if info is None:
             return outputs, np.zeros(self.case.batch, np.int32)
@@ -77,15 +75,10 @@ class Trial:
         )
 
     def _run(self, function: Callable[..., Any], *groups: tuple) -> Any:
-        layouts = [self.case.layout] + 2 * [
-            "contiguous" if self.case.layout in OF_INPUTS_ONLY else self.case.layout
-        ]
+        layouts = [self.case.layout] + 2 * ["contiguous" if self.case.layout in OF_INPUTS_ONLY else self.case.layout]
         try:
             placed = [
-                tuple(
-                    None if x is None else each(self.backend.place_with_layout, arrange(x, layout))
-                    for x in group
-                )
+                tuple(None if x is None else each(self.backend.place_with_layout, arrange(x, layout)) for x in group)
                 for group, layout in zip(groups, layouts, strict=False)
             ]
             with self.backend.guarded():
@@ -113,9 +106,7 @@ class Trial:
         drawn = self.case.rng("sample").integers(count, size=SAMPLE_SIZE)
         return np.unique(np.minimum([0, 1, 2**16 - 1, 2**16, count - 2, count - 1, *drawn], count - 1))
 
-    def select(
-        self, arrays: Sequence[Array], indices: np.ndarray, batches: Sequence[Shape] | None = None
-    ) -> tuple:
+    def select(self, arrays: Sequence[Array], indices: np.ndarray, batches: Sequence[Shape] | None = None) -> tuple:
         """These items of the batch, along one axis. The arrays have the whole batch, or else `batches`."""
         batch = self.case.batch
         where = np.unravel_index(indices, batch or (1,))
@@ -129,8 +120,7 @@ def _fetch(what: str, arrays: Sequence[Array], specs: Sequence[Spec | None]) -> 
     if len(arrays) != len(specs):
         raise Settled("fail", f"it returned {len(arrays)} {what}s, not {len(specs)}", "shape")
     fetched = tuple(
-        None if spec is None or x is None else np.asarray(to_numpy(x))
-        for x, spec in zip(arrays, specs, strict=True)
+        None if spec is None or x is None else np.asarray(to_numpy(x)) for x, spec in zip(arrays, specs, strict=True)
     )
     for x, spec in zip(fetched, specs, strict=True):
         if spec is not None and (x is None or (x.shape, x.dtype) != spec):

@@ -13,7 +13,7 @@ import numpy as np
 from workbench import backends, dtypes
 from workbench.arrays import Shape, broadcast_axes, cast, lift
 from workbench.cases.draw import Draw
-from workbench.checks.differences import Slope, slope
+from workbench.checks.differences import NOISE_MARGIN, Slope, slope
 from workbench.checks.trial import per_item
 from workbench.ops.operation import Operation, Options
 
@@ -58,9 +58,7 @@ class Witnesses:
         self.gradients = self._rule(self.inputs, self.outputs, self.cotangents)
         self.rounding = op.rounding(self.inputs, options)
         # One draw can cancel by luck when there are only a few entries to look at.
-        few = any(
-            prod(x.shape[len(batch) :]) < FEW_ENTRIES for x, batch in zip(inputs, self.batches, strict=True)
-        )
+        few = any(prod(x.shape[len(batch) :]) < FEW_ENTRIES for x, batch in zip(inputs, self.batches, strict=True))
         self.draws = 6 if few else 3
 
     def testify(self, place: int) -> Testimony:
@@ -80,9 +78,7 @@ class Witnesses:
         """The gradient's size under other cotangents, for when these happen to cancel."""
         sizes = []
         for _ in range(8):
-            others = tuple(
-                None if y is None else Draw(self.rng, y.dtype).normal(y.shape) for y in self.cotangents
-            )
+            others = tuple(None if y is None else Draw(self.rng, y.dtype).normal(y.shape) for y in self.cotangents)
             sizes.append(_largest(self._rule(self.inputs, self.outputs, others)[place], self.batches[place]))
         return np.max(sizes, axis=0)
 
@@ -92,9 +88,7 @@ class Witnesses:
     def _jitter(self, arrays: Sequence, eps: float, magnitudes: Sequence | None = None) -> tuple:
         def move(x: np.ndarray, magnitude: np.ndarray) -> np.ndarray:
             if dtypes.is_complex(x.dtype):
-                return np.asarray(
-                    x + magnitude * self.rng.uniform(-eps, eps, (*x.shape, 2)).view(complex)[..., 0]
-                )
+                return np.asarray(x + magnitude * self.rng.uniform(-eps, eps, (*x.shape, 2)).view(complex)[..., 0])
             return np.asarray(x + magnitude * self.rng.uniform(-eps, eps, x.shape))
 
         return tuple(
@@ -111,9 +105,7 @@ class Witnesses:
         for _ in range(self.draws):
             inputs = self._jitter(self.inputs, eps, self.rounding)
             samples.append(
-                self._rule(
-                    inputs, self._jitter(self.forward(*inputs), eps), self._jitter(self.cotangents, eps)
-                )
+                self._rule(inputs, self._jitter(self.forward(*inputs), eps), self._jitter(self.cotangents, eps))
             )
         return samples
 
@@ -133,9 +125,7 @@ class Witnesses:
         # The errors of a long sum outgrow the sensitivity of its terms, unless it is kept in a wider type.
         longest = max(max(y.shape[len(self.batch) :], default=1) for y in self.outputs)
         terms = max(longest * max(prod(self.batch) // prod(batch), 1), self.outputs[0].size // x.size)
-        growth = (
-            1 if self.dtype in dtypes.HALF or not self._sums(place) else max(1, (terms / SHORT_SUM) ** 0.5)
-        )
+        growth = 1 if self.dtype in dtypes.HALF or not self._sums(place) else max(1, (terms / SHORT_SUM) ** 0.5)
         own_error = _largest(lift(self._in_own_precision[place]) - exact, batch)
         return np.maximum(growth * np.maximum(sensitivity, floor), 2 * own_error)
 
@@ -152,37 +142,36 @@ class Witnesses:
     def _gather(self, terms: Sequence[np.ndarray], batch: Shape) -> np.ndarray:
         """Adds up the terms that each matrix of an input has a hand in."""
         total = np.asarray(sum(per_item(np.add, term, self.batch) for term in terms))
-        return (
-            total
-            if batch == self.batch
-            else total.sum(axis=tuple(broadcast_axes(self.batch, batch))).reshape(batch)
-        )
+        return total if batch == self.batch else total.sum(axis=tuple(broadcast_axes(self.batch, batch))).reshape(batch)
+
+    def _norm(self, terms: Sequence[np.ndarray], batch: Shape) -> np.ndarray:
+        return np.sqrt(self._gather([abs(term) ** 2 for term in terms], batch))
 
     @cached_property
-    def _squared_noises(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """In each term of the loss: from its own rounding, and with the inputs moved in their last digit."""
+    def _noise_terms(self) -> list[np.ndarray]:
+        """The loss's own rounding, and how it moves when the inputs change in their last digit."""
         eps = dtypes.eps(dtypes.FLOAT64)
-        least = [abs(eps * term) ** 2 for term in self._loss_terms(self.outputs, [0] * len(self.outputs))]
-        measured = least
+        terms = [eps * term for term in self._loss_terms(self.outputs, [0] * len(self.outputs))]
         for _ in range(2):
-            moved = self._loss_terms(self.forward(*self._jitter(self.inputs, 2 * eps, self.rounding)), self.outputs)
-            measured = [square + abs(term) ** 2 for square, term in zip(measured, moved, strict=True)]
-        return least, measured
+            terms += self._loss_terms(self.forward(*self._jitter(self.inputs, 2 * eps, self.rounding)), self.outputs)
+        return terms
 
     def _slope(self, place: int, direction: np.ndarray) -> Slope:
         x, batch = self.inputs[place], self.batches[place]
-        least_noise, noise = (np.sqrt(self._gather(squares, batch)) for squares in self._squared_noises)
-        reach = per_item(np.fmax, abs(x), batch)
-        # The function is linear only within its distance from a pole, which shrinks as its noise grows.
-        reach = np.where(reach > 0, reach, 1) * np.where(least_noise > 0, least_noise / noise, 1)
+        noise, reach = self._norm(self._noise_terms, batch), per_item(np.fmax, abs(x), batch)
+        reach = np.where(reach > 0, reach, 1)
         move = _spread(reach, x) * direction
 
+        def change(step: float) -> list[np.ndarray]:
+            moved = (*self.inputs[:place], np.asarray(x + step * move), *self.inputs[place + 1 :])
+            return self._loss_terms(self.forward(*moved), self.outputs)
+
         def rise(step: float) -> np.ndarray:
-            ends = [
-                self.forward(*self.inputs[:place], np.asarray(x + h * move), *self.inputs[place + 1 :])
-                for h in (step, -step)
-            ]
-            return self._gather(self._loss_terms(*ends), batch).real
+            pairs = list(zip(change(step), change(-step), strict=True))
+            rises, bends = [up - down for up, down in pairs], [up + down for up, down in pairs]
+            # Steps that stride over a pole can agree with one another, but both their ends lie to one side.
+            straight = self._norm(bends, batch) <= self._norm(rises, batch) / 2 + NOISE_MARGIN * noise
+            return np.where(straight, self._gather(rises, batch).real, np.nan)
 
         value, error = slope(rise, noise)
         return Slope(value / reach, error / reach)

@@ -55,9 +55,7 @@ class Compiler(ABC):
             if not self._find(kernel):
                 groups[kernel.includes].append(kernel)
         size = self.kernels_per_unit
-        units = [
-            group[first : first + size] for group in groups.values() for first in range(0, len(group), size)
-        ]
+        units = [group[first : first + size] for group in groups.values() for first in range(0, len(group), size)]
         if not units:
             return
         pool = ThreadPoolExecutor(usable_cores())

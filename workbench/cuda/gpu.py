@@ -87,8 +87,6 @@ class Gpu(Device):
 
         def run(blocks: int, threads: int, values: list[bytes]) -> None:
             # CuPy passes a NumPy array of one element by value, whatever its type.
-            function(
-                (blocks,), (threads,), tuple(np.frombuffer(value, (np.void, len(value))) for value in values)
-            )
+            function((blocks,), (threads,), tuple(np.frombuffer(value, (np.void, len(value))) for value in values))
 
         return Loaded(compiled.details["sizes"], run)

@@ -54,9 +54,7 @@ class HostCompiler(Compiler):
         command = find_compiler()
         answer = subprocess.run([*command, "--version"], capture_output=True, text=True, check=False)
         if answer.returncode != 0 or not answer.stdout.strip():
-            raise BackendUnavailable(
-                f"the C++ compiler {shlex.join(command)} does not run. " + HOW_TO_GET_ONE
-            )
+            raise BackendUnavailable(f"the C++ compiler {shlex.join(command)} does not run. " + HOW_TO_GET_ONE)
         self.version = answer.stdout.splitlines()[0]
         self.command = [*command, "-std=c++17", "-O2", "-shared", "-fPIC", "-fno-strict-aliasing"]
         # Fibers switch stacks, which a hardware shadow stack would take for an attack.
@@ -85,9 +83,7 @@ class HostCompiler(Compiler):
             unit, library = Path(scratch) / "unit.cpp", Path(scratch) / "unit.so"
             unit.write_text(source + "\n")
             command = [*self.command, *flags, unit.name, "-o", library.name]
-            run = subprocess.run(
-                command, cwd=scratch, capture_output=True, text=True, errors="replace", check=False
-            )
+            run = subprocess.run(command, cwd=scratch, capture_output=True, text=True, errors="replace", check=False)
             if run.returncode != 0:
                 raise KernelError(f"{self.version} could not compile {what}:\n{run.stderr[:4000]}")
             return library.read_bytes()

@@ -35,7 +35,5 @@ class Kernel(NamedTuple):
 
 
 def instantiate(name: str, *arguments: np.dtype | int | str) -> str:
-    spelled = [
-        C_TYPES[argument] if isinstance(argument, np.dtype) else str(argument) for argument in arguments
-    ]
+    spelled = [C_TYPES[argument] if isinstance(argument, np.dtype) else str(argument) for argument in arguments]
     return f"wb::{name}<{', '.join(spelled)}>" if spelled else f"wb::{name}"

@@ -33,15 +33,11 @@ def marshal(kernel: Kernel, sizes: Sequence[int], arguments: Sequence[Argument])
             try:
                 data = argument.to_bytes(size, "little", signed=True)
             except OverflowError:
-                raise ValueError(
-                    f"argument {place} of {kernel.expression}: {argument} does not fit"
-                ) from None
+                raise ValueError(f"argument {place} of {kernel.expression}: {argument} does not fit") from None
         elif isinstance(argument, np.generic):
             data = np.asarray(argument).tobytes()
         else:
-            raise TypeError(
-                f"argument {place} of {kernel.expression}: cannot pass {argument!r} as {size} bytes"
-            )
+            raise TypeError(f"argument {place} of {kernel.expression}: cannot pass {argument!r} as {size} bytes")
         if len(data) != size:
             raise TypeError(f"argument {place} of {kernel.expression} has {size} bytes, not {len(data)}")
         values.append(data)

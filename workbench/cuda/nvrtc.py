@@ -31,9 +31,7 @@ class NvrtcCompiler(Compiler):
         self._nvrtc = nvrtc
         self._options = [*OPTIONS, f"--gpu-architecture={architecture}"]
         super().__init__(sources, [self.version, *self._options])
-        self._options += [
-            f"-I{folder}" for folder in (sources, find_nvidia_header_directory("cudart")) if folder
-        ]
+        self._options += [f"-I{folder}" for folder in (sources, find_nvidia_header_directory("cudart")) if folder]
 
     def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[dict[str, Any]]]:
         nvrtc = self._nvrtc
@@ -74,6 +72,4 @@ def resources_used(log: str, symbol: str) -> dict[str, int]:
         "spilled_bytes": r"(\d+) bytes spill stores",
         "shared_bytes": r"(\d+) bytes smem",
     }
-    return {
-        name: int(found[1]) for name, pattern in patterns.items() if (found := re.search(pattern, section))
-    }
+    return {name: int(found[1]) for name, pattern in patterns.items() if (found := re.search(pattern, section))}

@@ -63,9 +63,7 @@ class View(NamedTuple):
     def broadcast(self, shape: Shape) -> "View":
         if shape == self.shape:
             return self
-        kept = tuple(
-            0 if extent == 1 else stride for extent, stride in zip(self.shape, self.strides, strict=True)
-        )
+        kept = tuple(0 if extent == 1 else stride for extent, stride in zip(self.shape, self.strides, strict=True))
         return self._replace(shape=shape, strides=(0,) * (len(shape) - len(kept)) + kept)
 
 
@@ -86,9 +84,7 @@ def merge_axes(views: Sequence[View], least_rank: int = 0) -> list[View]:
     padding = max(least_rank - len(extents), 0)
     shape = (1,) * padding + tuple(extents)
     return [
-        View(
-            view.array, shape, (0,) * padding + tuple(step[k] for step in steps), view.start, view.conjugated
-        )
+        View(view.array, shape, (0,) * padding + tuple(step[k] for step in steps), view.start, view.conjugated)
         for k, view in enumerate(views)
     ]
 
@@ -119,13 +115,9 @@ def batch_of(device: Device, operand: View | Array | None, batch: Shape) -> Pack
         offsets = device.xp.asarray(np.broadcast_to((addresses - address) // size, batch).flatten())
     else:
         address = device.address(view.array)
-        stride, offsets = _batch_offsets(
-            device, View(view.array, view.batch, view.strides[:-2]).broadcast(batch)
-        )
+        stride, offsets = _batch_offsets(device, View(view.array, view.batch, view.strides[:-2]).broadcast(batch))
     table = 0 if offsets is None else device.address(offsets)
-    data = struct.pack(
-        "2Q4q", address + view.start * size, table, stride, *view.strides[-2:], view.conjugated
-    )
+    data = struct.pack("2Q4q", address + view.start * size, table, stride, *view.strides[-2:], view.conjugated)
     return Packed(data, (view.array, offsets))
 
 
@@ -138,9 +130,7 @@ def _batch_offsets(device: Device, axes: View) -> tuple[int, Array | None]:
         return axes.strides[0], None
     offsets = device.empty((count,), np.dtype(np.int64))
     unused = (0,) * (MAX_RANK - rank)
-    packed = struct.pack(
-        f"{1 + 2 * MAX_RANK}q", rank, *axes.shape[::-1], *unused, *axes.strides[::-1], *unused
-    )
+    packed = struct.pack(f"{1 + 2 * MAX_RANK}q", rank, *axes.shape[::-1], *unused, *axes.strides[::-1], *unused)
     kernel = Kernel.of("offsets.cu", "batch_offsets")
     device.launch(kernel, blocks_for(count), THREADS, pointer(device, offsets), count, Packed(packed))
     return 0, offsets

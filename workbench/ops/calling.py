@@ -29,8 +29,7 @@ class Request(NamedTuple):
 
     def place(self, arrays: Sequence[Array], kinds: Sequence[np.dtype]) -> tuple[Array, ...]:
         return tuple(
-            None if x is None else self.backend.place(cast(x, kind))
-            for x, kind in zip(arrays, kinds, strict=True)
+            None if x is None else self.backend.place(cast(x, kind)) for x, kind in zip(arrays, kinds, strict=True)
         )
 
     def hand_back(self, x: Array) -> Array:
@@ -54,9 +53,7 @@ def call(
             raise TypeError(f"return_info must be True or False, not {return_info!r}")
         request = _understand(op, operands, backend, options)
     limits.check_memory(op.name, [*request.outputs, *request.copies()], request.backend.memory_bytes)
-    outputs, info = op.forward(
-        request.backend, request.place(request.inputs, request.input_dtypes), request.options
-    )
+    outputs, info = op.forward(request.backend, request.place(request.inputs, request.input_dtypes), request.options)
     if return_info:
         outputs = (*outputs, info)
     elif info is not None and info.any():
@@ -84,20 +81,14 @@ def call_vjp(
         outputs = _like_outputs("outputs", outputs, request)
         cotangents = _like_outputs("cotangents", cotangents, request)
         _check_pivots(
-            x
-            for x, spec in zip(outputs, request.outputs, strict=True)
-            if op.can_fail and spec.dtype == dtypes.INT32
+            x for x, spec in zip(outputs, request.outputs, strict=True) if op.can_fail and spec.dtype == dtypes.INT32
         )
         needs = (True,) * len(operands) if needs is None else needs
         if not isinstance(needs, (tuple, list)) or len(needs) != len(operands):
-            raise ValueError(
-                f"needs must hold True or False for each of the {len(operands)} inputs, not {needs!r}"
-            )
+            raise ValueError(f"needs must hold True or False for each of the {len(operands)} inputs, not {needs!r}")
 
     inputs, kinds = request.inputs, [spec.dtype for spec in request.outputs]
-    needs = tuple(
-        bool(needed) and not dtypes.is_integer(x.dtype) for x, needed in zip(inputs, needs, strict=False)
-    )
+    needs = tuple(bool(needed) and not dtypes.is_integer(x.dtype) for x, needed in zip(inputs, needs, strict=False))
     shapes = [x.shape for x in inputs]
     unsummed = [
         (request.batch + shape[len(batch) :], kind)
@@ -141,9 +132,7 @@ def _naming(name: str) -> Iterator[None]:
         raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{name}: {error}") from None
 
 
-def _understand(
-    op: "Operation", operands: Sequence[Any], backend: str | None, options: Mapping[str, Any]
-) -> Request:
+def _understand(op: "Operation", operands: Sequence[Any], backend: str | None, options: Mapping[str, Any]) -> Request:
     required = sum(operand.role != "addend" for operand in op.operands)
     if not required <= len(operands) <= len(op.operands):
         expected = ", ".join(operand.name for operand in op.operands)
@@ -167,9 +156,7 @@ def _understand(
     _check_pivots(x for operand, x in zip(op.operands, inputs, strict=False) if operand.role == "pivots")
     chosen = backends.get(("cuda" if True in on_gpu else "scipy") if backend is None else backend)
     returns_cupy = True in on_gpu if inputs else chosen.on_gpu
-    return Request(
-        inputs, op.operand_dtypes(dtype)[: len(inputs)], parsed, batch, outputs, chosen, returns_cupy
-    )
+    return Request(inputs, op.operand_dtypes(dtype)[: len(inputs)], parsed, batch, outputs, chosen, returns_cupy)
 
 
 def _as_array(name: str, x: Any, takes_lists: bool = False) -> Array:
@@ -187,9 +174,7 @@ def _as_array(name: str, x: Any, takes_lists: bool = False) -> Array:
     except ValueError as error:
         raise ValueError(f"{name} is not an array: {error}") from None
     if not dtypes.is_integer(array.dtype) and array.dtype.newbyteorder("=") not in dtypes.FLOATING:
-        what = (
-            f"has dtype {array.dtype}" if array is x or array.dtype != object else f"is a {type(x).__name__}"
-        )
+        what = f"has dtype {array.dtype}" if array is x or array.dtype != object else f"is a {type(x).__name__}"
         raise TypeError(f"{name} {what}; expected an array of {dtypes.names(dtypes.FLOATING)} or integers")
     return array
 
@@ -209,22 +194,15 @@ def _working_dtype(op: "Operation", inputs: Sequence[Array]) -> np.dtype:
 
 def _check_pivots(arrays: Iterator[Array]) -> None:
     for pivots in arrays:
-        if (
-            pivots.size
-            and not 0 <= (low := int(pivots.min())) <= (high := int(pivots.max())) < pivots.shape[-1]
-        ):
+        if pivots.size and not 0 <= (low := int(pivots.min())) <= (high := int(pivots.max())) < pivots.shape[-1]:
             worst = low if low < 0 else high
             hint = " (LAPACK's are 1-based: subtract 1)" if low > 0 and worst == pivots.shape[-1] else ""
-            raise ValueError(
-                f"pivots are 0-based and must be below {pivots.shape[-1]}, but one is {worst}{hint}"
-            )
+            raise ValueError(f"pivots are 0-based and must be below {pivots.shape[-1]}, but one is {worst}{hint}")
 
 
 def _like_outputs(name: str, values: Sequence[Any], request: Request) -> list[Array | None]:
     if len(values) != len(request.outputs):
-        raise ValueError(
-            f"{name} must have {len(request.outputs)} entries, one for each output, not {len(values)}"
-        )
+        raise ValueError(f"{name} must have {len(request.outputs)} entries, one for each output, not {len(values)}")
     arrays: list[Array | None] = []
     for place, (value, spec) in enumerate(zip(values, request.outputs, strict=True)):
         if name == "cotangents" and (value is None or dtypes.is_integer(spec.dtype)):

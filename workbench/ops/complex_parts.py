@@ -27,9 +27,7 @@ class Real(Part):
     def reference(self, z: Array) -> tuple[Array]:
         return (z.real.copy(),)
 
-    def rule(
-        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple
-    ) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
         (re_bar,) = cotangents
         if not dtypes.is_complex(inputs[0].dtype):
             return (on.copy(re_bar),)
@@ -46,9 +44,7 @@ class Imag(Part):
     def reference(self, z: Array) -> tuple[Array]:
         return (z.imag.copy(),)
 
-    def rule(
-        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple
-    ) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
         (im_bar,) = cotangents
         zeros = on.zeros(im_bar.shape, im_bar.dtype)
         return (on.complex(zeros, im_bar) if dtypes.is_complex(inputs[0].dtype) else on.copy(zeros),)

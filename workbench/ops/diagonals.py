@@ -115,9 +115,7 @@ class DiagPart(Banded):
     operands = (Operand("a"),)
     options = {"k": Diagonals(), "padding": Scalar(0, 7 - 2j, finite=False)}
 
-    def __call__(
-        self, a: Array, *, k: Offsets = 0, padding: complex = 0, backend: str | None = None
-    ) -> Array:
+    def __call__(self, a: Array, *, k: Offsets = 0, padding: complex = 0, backend: str | None = None) -> Array:
         """Diagonal `k`, or the band `k=(low, high)` stacked highest first, left-aligned and padded."""
         return self._call((a,), backend, k=k, padding=padding)
 

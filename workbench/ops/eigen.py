@@ -19,9 +19,7 @@ def _is_lead(v: Array) -> Array:
     """Marks the first largest entry of each column."""
     xp = namespace(v)
     return (
-        xp.arange(v.shape[-2])[:, None] == abs(v).argmax(axis=-2)[..., None, :]
-        if v.size
-        else xp.zeros(v.shape, bool)
+        xp.arange(v.shape[-2])[:, None] == abs(v).argmax(axis=-2)[..., None, :] if v.size else xp.zeros(v.shape, bool)
     )
 
 
@@ -102,9 +100,7 @@ class Eig(Solver):
     structure = "diagonalizable"
     failure = "did not converge: the QR iteration stopped at eigenvalue {pivot}"
 
-    def __call__(
-        self, a: Array, *, backend: str | None = None, return_info: bool = False
-    ) -> tuple[Array, ...]:
+    def __call__(self, a: Array, *, backend: str | None = None, return_info: bool = False) -> tuple[Array, ...]:
         """`(w, v)` of a general matrix: complex, in no promised order.
 
         The columns of v have unit length, and their first largest entry is real and positive.
@@ -118,9 +114,7 @@ class Eig(Solver):
         w, v, info = lapack.eig(a)
         return w, normalize(v), info
 
-    def rule(
-        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple
-    ) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
         """Ā = V⁻ᴴ·(diag(w̄) + (Vᴴ·V̄) / conj(E))·Vᴴ, with V̄ projected first; its real part for a real matrix."""
         (a,), (w, v), (w_bar, v_bar) = inputs, outputs, cotangents
         couplings = on.gemm(v, on.project_cotangents(v, v_bar), trans_a="C")
@@ -135,9 +129,7 @@ class Eig(Solver):
         # Duplicated eigenpairs would pass the residual. The reference spectrum may err by as much again.
         yield Measure("distance from the spectrum", _spectrum_errors(a, w).max(axis=-1), 2 * limit)
         lengths = np.sqrt((abs(wide(v)) ** 2).sum(axis=-2))
-        yield Measure(
-            "error in the eigenvectors' length", quotient(abs(lengths - 1).max(axis=-1), eps), limit, "scale"
-        )
+        yield Measure("error in the eigenvectors' length", quotient(abs(lengths - 1).max(axis=-1), eps), limit, "scale")
         leads = np.where(v.imag == 0, wide(v).real, 0).max(axis=-2)
         shortfall = (abs(wide(v)).max(axis=-2) - leads).max(axis=-1)
         yield Measure("error in the eigenvectors' phase", quotient(shortfall, eps), limit, "convention")

@@ -37,11 +37,7 @@ class SwapRows(Step):
         for k in range(n) if undo else reversed(range(n)):
             pivot = pivots[..., k, None]
             source = xp.where(source == k, pivot, xp.where(source == pivot, k, source))
-        return (
-            xp.take_along_axis(
-                xp.broadcast_to(x, shape), xp.broadcast_to(source[..., None], shape), -2
-            ).copy(),
-        )
+        return (xp.take_along_axis(xp.broadcast_to(x, shape), xp.broadcast_to(source[..., None], shape), -2).copy(),)
 
 
 swap_rows = SwapRows()
@@ -69,15 +65,11 @@ def _factor_without_pivoting(a: np.ndarray) -> np.ndarray:
         return lu
     top, rest = np.s_[: n // 2], np.s_[n // 2 :]
     corner = lu[..., top, top] = _factor_without_pivoting(a[..., top, top])
-    lu[..., top, rest] = trsm.reference(
-        corner, a[..., top, rest], **{**trsm.defaults, "unit_diagonal": True}
-    )[0]
+    lu[..., top, rest] = trsm.reference(corner, a[..., top, rest], **{**trsm.defaults, "unit_diagonal": True})[0]
     lu[..., rest, top] = trsm.reference(
         corner, a[..., rest, top], **{**trsm.defaults, "side": "right", "lower": False}
     )[0]
-    lu[..., rest, rest] = _factor_without_pivoting(
-        a[..., rest, rest] - lu[..., rest, top] @ lu[..., top, rest]
-    )
+    lu[..., rest, rest] = _factor_without_pivoting(a[..., rest, rest] - lu[..., rest, top] @ lu[..., top, rest])
     return lu
 
 
@@ -103,9 +95,7 @@ class LuFactor(Solver):
     name = "lu_factor"
     operands = (Operand("a"),)
 
-    def __call__(
-        self, a: Array, *, backend: str | None = None, return_info: bool = False
-    ) -> tuple[Array, ...]:
+    def __call__(self, a: Array, *, backend: str | None = None, return_info: bool = False) -> tuple[Array, ...]:
         """`(lu, pivots)` with partial pivoting: SciPy's packing, and 0-based int32 pivots."""
         return self._call((a,), backend, return_info)
 
@@ -115,9 +105,7 @@ class LuFactor(Solver):
     def reference(self, a: Array) -> tuple[Array, ...]:
         return getrf(a)
 
-    def rule(
-        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple
-    ) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
         """Ā = Pᵀ·L⁻ᴴ·(strict lower(Lᴴ·L̄) + upper(Ū·Uᴴ))·U⁻ᴴ."""
         (lu, pivots), (lu_bar, _) = outputs, cotangents
         l_bar, u_bar = triangle(on, lu_bar, lower=True, strict=True), triangle(on, lu_bar, lower=False)
@@ -222,9 +210,7 @@ class LuInverse(FromFactors):
     name = "lu_inverse"
     operands = (Operand("lu"), Operand("pivots", 1, "pivots"))
 
-    def __call__(
-        self, lu: Array, pivots: Array, *, backend: str | None = None, return_info: bool = False
-    ) -> Any:
+    def __call__(self, lu: Array, pivots: Array, *, backend: str | None = None, return_info: bool = False) -> Any:
         """a⁻¹ from `lu_factor(a)`."""
         return self._call((lu, pivots), backend, return_info)
 

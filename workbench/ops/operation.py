@@ -80,9 +80,7 @@ class Operation(Step):
         """
         return calling.call_vjp(self, inputs, outputs, cotangents, needs, backend, options)
 
-    def _call(
-        self, operands: Sequence[Any], backend: str | None, return_info: bool = False, **options: Any
-    ) -> Any:
+    def _call(self, operands: Sequence[Any], backend: str | None, return_info: bool = False, **options: Any) -> Any:
         return calling.call(self, operands, backend, return_info, options)
 
     # The contract
@@ -109,14 +107,9 @@ class Operation(Step):
         return ranks
 
     def batches(self, shapes: Sequence[Shape], options: Options) -> list[Shape]:
-        return [
-            shape[: len(shape) - rank]
-            for shape, rank in zip(shapes, self.ranks(shapes, options), strict=True)
-        ]
+        return [shape[: len(shape) - rank] for shape, rank in zip(shapes, self.ranks(shapes, options), strict=True)]
 
-    def contract(
-        self, shapes: Sequence[Shape], dtype: np.dtype, options: Options
-    ) -> tuple[Shape, list[Spec]]:
+    def contract(self, shapes: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Shape, list[Spec]]:
         """The batch's shape and the outputs, for parsed options. Raises for a call that makes no sense."""
         cores = []
         for operand, shape, rank in zip(self.operands, shapes, self.ranks(shapes, options), strict=False):
@@ -144,9 +137,7 @@ class Operation(Step):
 
     # Running, on a backend's own arrays and with nothing checked
 
-    def forward(
-        self, backend: Backend, inputs: Sequence[Array], options: Options
-    ) -> tuple[tuple, Array | None]:
+    def forward(self, backend: Backend, inputs: Sequence[Array], options: Options) -> tuple[tuple, Array | None]:
         """The outputs, and `info` if the operation can fail."""
         if self.takes_vector and inputs[-1].ndim == 1:
             (x,), info = self.forward(backend, (*inputs[:-1], self.as_matrix(inputs[-1], options)), options)
@@ -181,11 +172,7 @@ class Operation(Step):
         if gradients is None:
             gradients = self.rule(on, inputs, outputs, cotangents, needs, **options)
         return tuple(
-            None
-            if not needed
-            else gradient
-            if gradient.shape == x.shape
-            else on.sum_to(gradient, shape=x.shape)
+            None if not needed else gradient if gradient.shape == x.shape else on.sum_to(gradient, shape=x.shape)
             for x, gradient, needed in zip(inputs, gradients, needs, strict=False)
         )
 
@@ -250,18 +237,13 @@ class Operation(Step):
         dtype = dtypes.parse(dtype)
         options = self.parse_options(options, dtype)
         batch, outputs = self.contract(shapes, dtype, options)
-        cores = [
-            shape[len(leading) :]
-            for shape, leading in zip(shapes, self.batches(shapes, options), strict=True)
-        ]
+        cores = [shape[len(leading) :] for shape, leading in zip(shapes, self.batches(shapes, options), strict=True)]
         flops = prod(batch) * self.multiply_adds(cores, options) * (8 if dtypes.is_complex(dtype) else 2)
         unread = self.unread(shapes, options)
         traffic = sum(prod(shape) * kind.itemsize for shape, kind in outputs)
         for place, (shape, kind) in enumerate(zip(shapes, self.operand_dtypes(dtype), strict=False)):
             traffic += (
-                round(prod(shape) * (1 - np.mean(unread.get(place, False)))) * kind.itemsize
-                if prod(shape)
-                else 0
+                round(prod(shape) * (1 - np.mean(unread.get(place, False)))) * kind.itemsize if prod(shape) else 0
             )
         return Cost(flops, traffic)
 

@@ -21,17 +21,13 @@ class Cholesky(Solver):
     structure = "positive"
     failure = "is not positive definite: pivot {pivot} is not positive"
 
-    def __call__(
-        self, a: Array, *, upper: bool = False, backend: str | None = None, return_info: bool = False
-    ) -> Any:
+    def __call__(self, a: Array, *, upper: bool = False, backend: str | None = None, return_info: bool = False) -> Any:
         """L with a = L·Lᴴ, or U with a = Uᴴ·U. Reads only that triangle of a; the gradient is Hermitian."""
         return self._call((a,), backend, return_info, upper=upper)
 
     def reference(self, a: Array, *, upper: bool) -> tuple[Array, ...]:
         potrf, named = lapack.routine("potrf", a.dtype), np.triu(a) if upper else np.tril(a)
-        return lapack.each_matrix(
-            lambda matrix: potrf(matrix, lower=not upper), [named], [(a.shape[-2:], a.dtype)]
-        )
+        return lapack.each_matrix(lambda matrix: potrf(matrix, lower=not upper), [named], [(a.shape[-2:], a.dtype)])
 
     def rule(
         self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, *, upper: bool
@@ -51,9 +47,7 @@ class Cholesky(Solver):
         below = np.tril(a, -1)
         hermitian = np.where(identity, a.real, below + adjoint_of(below))
         diagonal = factor[..., identity]
-        yield Measure(
-            "nonzeros in the other triangle", (np.triu(factor, 1) != 0).sum(axis=(-2, -1)), 1, "triangle"
-        )
+        yield Measure("nonzeros in the other triangle", (np.triu(factor, 1) != 0).sum(axis=(-2, -1)), 1, "triangle")
         yield Measure(
             "diagonal entries not positive",
             ((diagonal.real <= 0) | (diagonal.imag != 0)).sum(axis=-1),

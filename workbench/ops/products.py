@@ -106,9 +106,7 @@ class Gemm(Product):
     def result_specs(self, cores: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Spec, ...]:
         left, right = _oriented(cores[0], options["trans_a"]), _oriented(cores[1], options["trans_b"])
         if left[1] != right[0]:
-            raise ValueError(
-                f"op(a) is {left[0]}×{left[1]} and op(b) is {right[0]}×{right[1]}: the inner sizes differ"
-            )
+            raise ValueError(f"op(a) is {left[0]}×{left[1]} and op(b) is {right[0]}×{right[1]}: the inner sizes differ")
         _check_addend("c", cores, (left[0], right[1]), options["beta"])
         return (Spec((left[0], right[1]), _result_dtype(dtype)),)
 
@@ -127,9 +125,7 @@ class Gemm(Product):
         xp, arithmetic = namespace(a), dtypes.arithmetic(a.dtype)
         left, right = apply_trans(cast(a, arithmetic), trans_a), apply_trans(cast(b, arithmetic), trans_b)
         narrow = accumulate == "float16" and a.dtype == dtypes.FLOAT16
-        total = alpha * (
-            _sum_in_float16(left, right).astype(arithmetic) if narrow else xp.matmul(left, right)
-        )
+        total = alpha * (_sum_in_float16(left, right).astype(arithmetic) if narrow else xp.matmul(left, right))
         if c is not None:
             total = (
                 total + beta * cast(c, arithmetic)

@@ -56,9 +56,7 @@ def precise_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return lift(a) @ lift(b)
     bits = (51 - a.shape[-1].bit_length()) // 2
     (a, a_high, a_scale), (b, b_high, b_scale) = _split(a, -1, bits), _split(b, -2, bits)
-    return (
-        (wide(a_high @ b_high) + (a_high @ (b - b_high) + (a - a_high) @ b)) * wide(a_scale) * wide(b_scale)
-    )
+    return (wide(a_high @ b_high) + (a_high @ (b - b_high) + (a - a_high) @ b)) * wide(a_scale) * wide(b_scale)
 
 
 def _split(x: np.ndarray, axis: int, bits: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -89,7 +87,7 @@ def entrywise(
     ε is the accumulator's. A half-precision result may also be rounded once, and each term may underflow.
     """
     accumulator = dtypes.arithmetic(got.dtype) if accumulator is None else accumulator
-    excused = terms * dtypes.smallest_normal(accumulator)
+    excused: np.ndarray | float = terms * dtypes.smallest_normal(accumulator)
     if got.dtype in dtypes.HALF:
         excused = excused + dtypes.eps(got.dtype) / 2 * (abs(expected) + dtypes.smallest_normal(got.dtype))
     error = np.maximum(abs(wide(got) - expected) - excused, 0)
@@ -102,14 +100,10 @@ def system_residual(a: np.ndarray, x: np.ndarray, b: np.ndarray, growth: np.ndar
     # An unknown that underflows is wrong by a subnormal's spacing, whatever its own size.
     sizes = abs(wide(x)).sum(axis=-2) + dtypes.smallest_normal(x.dtype)
     allowed = (norm1(wide(a)) * growth * dtypes.eps(x.dtype) / 2)[..., None] * sizes
-    return Measure(
-        "residual", quotient(residuals, allowed).max(axis=-1, initial=0), grown(30, a.shape[-1], 64)
-    )
+    return Measure("residual", quotient(residuals, allowed).max(axis=-1, initial=0), grown(30, a.shape[-1], 64))
 
 
-def factor_residual(
-    a: np.ndarray, left: np.ndarray, right: np.ndarray, growth: np.ndarray | float = 1
-) -> Measure:
+def factor_residual(a: np.ndarray, left: np.ndarray, right: np.ndarray, growth: np.ndarray | float = 1) -> Measure:
     """dget01's and dpot01's ratio, ‖left·right − A‖ / (n·‖A‖·u)."""
     allowed = a.shape[-1] * norm1(wide(a)) * growth * dtypes.eps(a.dtype) / 2
     return Measure("residual", quotient(norm1(precise_product(left, right) - wide(a)), allowed), 30)

@@ -1,20 +1,21 @@
 """What the factorisations, solves and inverses share."""
 
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from workbench import lapack
 from workbench.arrays import Array, Shape, lift
 from workbench.bands import BEYOND
-from workbench.ops.operation import Operation, Options, Spec
+from workbench.ops.operation import Operation, Options, Spec, Structure
 from workbench.ops.step import Algebra
 
 
 class Solver(Operation):
     can_fail = True
     square = True
-    structure = "invertible"
+    structure: ClassVar[Structure] = "invertible"
 
     def result_specs(self, cores: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Spec, ...]:
         return (Spec(cores[0], dtype),)
@@ -38,11 +39,7 @@ class SystemSolver(Solver):
     def as_matrices(self, inputs: tuple, outputs: tuple, options: Options) -> tuple[Array, Array]:
         """b and x."""
         pair = inputs[-1], outputs[0]
-        return (
-            pair
-            if inputs[-1].ndim > 1
-            else (self.as_matrix(pair[0], options), self.as_matrix(pair[1], options))
-        )
+        return pair if inputs[-1].ndim > 1 else (self.as_matrix(pair[0], options), self.as_matrix(pair[1], options))
 
     def special_cases(self, dtype: np.dtype) -> Iterator[tuple[tuple[Shape, ...], str, Options]]:
         for n, batch in ((3, (3,)), (35, ())):
@@ -55,9 +52,7 @@ class SystemSolver(Solver):
 
 
 def triangle(on: Algebra, a: Array, *, lower: bool, strict: bool = False) -> Array:
-    return (
-        on.keep_band(a, low=-BEYOND, high=-strict) if lower else on.keep_band(a, low=int(strict), high=BEYOND)
-    )
+    return on.keep_band(a, low=-BEYOND, high=-strict) if lower else on.keep_band(a, low=int(strict), high=BEYOND)
 
 
 def outside_triangle(n: int, *, lower: bool, strict: bool = False) -> np.ndarray:

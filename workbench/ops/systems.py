@@ -73,9 +73,7 @@ class Inv(Solver):
     def reference(self, a: Array) -> tuple[Array, ...]:
         return solve.reference(a, np.eye(a.shape[-1], dtype=a.dtype), adjoint=False)
 
-    def rule(
-        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple
-    ) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
         """Ā = −Xᴴ·X̄·Xᴴ."""
         (x,), (x_bar,) = outputs, cotangents
         return (on.gemm(on.gemm(x, x_bar, trans_a="C"), x, alpha=-1, trans_b="C"),)

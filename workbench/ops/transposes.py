@@ -36,9 +36,7 @@ class Adjoint(Rearrangement):
     def reference(self, a: Array) -> tuple[Array]:
         return (apply_trans(a, "C").copy(),)
 
-    def rule(
-        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple
-    ) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
         return (on.adjoint(cotangents[0]),)
 
 
@@ -112,21 +110,15 @@ class Symmetrize(Rearrangement):
         x = cast(a, dtypes.arithmetic(a.dtype))
         mirror = apply_trans(x, "C")
         large = (abs(x) > 1) | (abs(mirror) > 1)  # where the sum might overflow
-        return (
-            namespace(a).where(large, x * 0.5 + mirror * 0.5, (x + mirror) * 0.5).astype(a.dtype, order="C"),
-        )
+        return (namespace(a).where(large, x * 0.5 + mirror * 0.5, (x + mirror) * 0.5).astype(a.dtype, order="C"),)
 
-    def rule(
-        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple
-    ) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
         return (on.symmetrize(cotangents[0]),)
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
         half = wide(inputs[0]) / 2
         yield entrywise(outputs[0], half + adjoint_of(half), abs(half) + abs(adjoint_of(half)))
-        yield exact(outputs[0], adjoint_of(outputs[0]))._replace(
-            name="entries unlike their mirror", cause="symmetry"
-        )
+        yield exact(outputs[0], adjoint_of(outputs[0]))._replace(name="entries unlike their mirror", cause="symmetry")
 
     def multiply_adds(self, cores: Sequence[Shape], options: Options) -> float:
         return prod(cores[0]) / 2

@@ -107,9 +107,7 @@ class Trsm(SystemSolver):
         a = read_triangle(inputs[0], lower=options["lower"], unit_diagonal=options["unit_diagonal"])
         b, x = self.as_matrices(inputs, outputs, options)
         system = apply_trans(a, options["trans"]), x, options["alpha"] * wide(b)
-        left, unknowns, sides = (
-            apply_trans(part, "N" if options["side"] == "left" else "T") for part in system
-        )
+        left, unknowns, sides = (apply_trans(part, "N" if options["side"] == "left" else "T") for part in system)
         yield system_residual(left, unknowns, sides)
 
     def core_shapes(self, rows: int, columns: int, sides: int, options: Options) -> tuple[Shape, ...]:

@@ -81,9 +81,7 @@ class Copy(Entrywise):
     def reference(self, x: Array) -> tuple[Array]:
         return (namespace(x).array(x, order="C"),)
 
-    def rule(
-        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple
-    ) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
         return (on.copy(cotangents[0]),)
 
 

@@ -25,9 +25,7 @@ class Report:
     `notes` are sentences that every view shows beside the verdict.
     """
 
-    def __init__(
-        self, results: Sequence[Result], provenance: Mapping[str, str], notes: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, results: Sequence[Result], provenance: Mapping[str, str], notes: Sequence[str] = ()) -> None:
         if "backend" not in provenance:
             raise ValueError('a report\'s provenance must say what ran, under the key "backend"')
         self.results = tuple(results)

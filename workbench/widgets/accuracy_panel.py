@@ -18,9 +18,7 @@ class AccuracyPanel(ipywidgets.VBox):
     """`frame` holds the results that it shows, and `figure` its plot."""
 
     def __init__(self, op: str, backend: str, dtype: str, size: int) -> None:
-        usable = [
-            name for name in backends.NAMES if name == backend or backends.why_unavailable(name) is None
-        ]
+        usable = [name for name in backends.NAMES if name == backend or backends.why_unavailable(name) is None]
         menu = {"layout": {"width": "15em"}, "style": {"description_width": "5.5em"}}
         self.controls = {
             "op": ipywidgets.Dropdown(
@@ -66,14 +64,10 @@ class AccuracyPanel(ipywidgets.VBox):
         self._image.value, self._image.layout.display = picture.getvalue(), None
         counts = self.frame[self.frame["backend"] == backend]["status"].value_counts()
         summary = ", ".join(f"{count} {status}" for status, count in counts.items())
-        self.status.value = (
-            f"<b>{summary}</b> on {backend} ({html.escape(backends.get(backend).description)})"
-        )
+        self.status.value = f"<b>{summary}</b> on {backend} ({html.escape(backends.get(backend).description)})"
 
 
-def accuracy(
-    op: str = "solve", *, backend: str | None = None, dtype: Any = "float32", size: int = 16
-) -> AccuracyPanel:
+def accuracy(op: str = "solve", *, backend: str | None = None, dtype: Any = "float32", size: int = 16) -> AccuracyPanel:
     """A live plot of an operation's error, and its gradient check's resolution, against the condition number."""
     if catalogue.find(op) not in sweepable():
         raise ValueError(
@@ -82,6 +76,4 @@ def accuracy(
     if dtypes.parse(dtype) not in dtypes.LAPACK:
         raise ValueError(f"{op} takes {dtypes.names(dtypes.LAPACK)}, not {dtype}")
     name = backends.get(backends.for_kernels() if backend is None else backend).name
-    return AccuracyPanel(
-        catalogue.find(op).name, name, dtypes.parse(dtype).name, integer("size", size, least=2)
-    )
+    return AccuracyPanel(catalogue.find(op).name, name, dtypes.parse(dtype).name, integer("size", size, least=2))

@@ -20,15 +20,13 @@ def sweep_figure(frame: pd.DataFrame, title: str) -> Figure:
     left, right = figure.subplots(1, 2)
     forward, gradient = frame[frame["check"] == "forward"], frame[frame["check"] == "gradient"]
 
-    _draw(
-        left, forward.assign(share=(forward["ratio"] / forward["limit"]).clip(lower=SMALLEST_RATIO)), "share"
-    )
-    left.axhline(1, label="limit", **LIMIT)  # type: ignore[arg-type]
+    _draw(left, forward.assign(share=(forward["ratio"] / forward["limit"]).clip(lower=SMALLEST_RATIO)), "share")
+    left.axhline(1, label="limit", **LIMIT)
     left.set(title="Is the result right?", ylabel="error ratio ÷ its limit")
     left.set_ylim(SMALLEST_RATIO / 2, max(10, left.get_ylim()[1]))
 
     _draw(right, gradient, "resolution")
-    right.axhline(COARSEST, label="inconclusive above", **LIMIT)  # type: ignore[arg-type]
+    right.axhline(COARSEST, label="inconclusive above", **LIMIT)
     right.set(title="How small a gradient error would show?", ylabel="resolution (relative error)")
     for axes in (left, right):
         axes.legend(fontsize=8, frameon=False, loc="lower right")
@@ -38,7 +36,7 @@ def sweep_figure(frame: pd.DataFrame, title: str) -> Figure:
 def _draw(axes: Axes, frame: pd.DataFrame, column: str) -> None:
     for backend, rows in frame.groupby("backend", sort=False):
         worst = rows.groupby("condition")[column].max()
-        axes.loglog(worst.index, worst, label=backend, **(SCIPY if backend == "scipy" else SUBJECT))  # type: ignore[arg-type]
+        axes.loglog(worst.index, worst, label=backend, **(SCIPY if backend == "scipy" else SUBJECT))
     axes.set_xlabel("condition number")
     axes.grid(color="#dddddd", linewidth=0.6)
     axes.spines[["top", "right"]].set_visible(False)

@@ -25,7 +25,5 @@ def condition_sweep(op: Operation, backend: str, dtype: np.dtype, size: int, see
         Case(op, dtype, shapes, f"condition-1e{power}", "contiguous", op.defaults, seed).id: 10.0**power
         for power in range(0, highest + 1, 1 if highest < 8 else 2)
     }
-    frame = verify(
-        op, backend=[backend, "scipy"], dtypes=dtype, sizes=size, cases=list(conditions)
-    ).to_frame()
+    frame = verify(op, backend=[backend, "scipy"], dtypes=dtype, sizes=size, cases=list(conditions)).to_frame()
     return frame.assign(condition=frame["case"].map(conditions))

@@ -34,9 +34,7 @@ def diag_part(device: Device, a: Array, *, k: Offsets, padding: complex) -> tupl
 def set_diag(device: Device, a: Array, diagonals: Array, *, k: Offsets) -> tuple[Array]:
     stack = View.of(diagonals).as_column().op("T") if isinstance(k, int) else View.of(diagonals)
     shape = broadcast_shapes(a.shape[:-2], stack.batch) + a.shape[-2:]
-    return (
-        fill(device, Kernel.of(FILE, "set_diag", a.dtype), shape, a.dtype, [View.of(a), stack], *band_of(k)),
-    )
+    return (fill(device, Kernel.of(FILE, "set_diag", a.dtype), shape, a.dtype, [View.of(a), stack], *band_of(k)),)
 
 
 @forward

@@ -54,9 +54,7 @@ def divide_by_gaps(device: Device, couplings: Array, w: Array, w_bar: Array) -> 
 
 
 @fused_vjp
-def eig_vjp(
-    device: Device, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple
-) -> tuple[Array] | None:
+def eig_vjp(device: Device, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array] | None:
     (a,), (w, v), (w_bar, v_bar) = inputs, outputs, cotangents
     batch, n = a.shape[:-2], a.shape[-1]
     if n > LARGEST_SMALL:
@@ -64,7 +62,5 @@ def eig_vjp(
     a_bar = device.empty(a.shape, a.dtype)
     operands = a_bar, View.of(w).as_column(), View.of(v).op("C"), View.of(w_bar).as_column(), v_bar
     views = [batch_of(device, operand, batch) for operand in operands]
-    launch_teams(
-        device, "eig_vjp_small.cu", "eig_vjp_small", v.dtype, n, batch, *views, tiles=2, extra=(a.dtype,)
-    )
+    launch_teams(device, "eig_vjp_small.cu", "eig_vjp_small", v.dtype, n, batch, *views, tiles=2, extra=(a.dtype,))
     return (a_bar,)

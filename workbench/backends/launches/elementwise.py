@@ -35,9 +35,7 @@ def fill(
     return out
 
 
-def _map(
-    device: Device, kernel: Kernel, dtype: np.dtype, operands: Sequence[View], *scalars: Argument
-) -> Array:
+def _map(device: Device, kernel: Kernel, dtype: np.dtype, operands: Sequence[View], *scalars: Argument) -> Array:
     """As `fill`, for operands of any rank that broadcast along every axis."""
     shape = broadcast_shapes(*(operand.shape for operand in operands))
     merged = merge_axes([operand.broadcast(shape) for operand in operands], 2)

@@ -38,9 +38,7 @@ def lu_factor(device: Device, a: Array) -> tuple[Array, Array, Array]:
     if n <= LARGEST_SMALL:
         launch_teams(device, "lu_small.cu", "lu_factor_small", a.dtype, n, batch, *arguments)
     else:
-        device.launch(
-            Kernel.of("lu_tiled.cu", "lu_factor_tiled", a.dtype), prod(batch), BLOCK_THREADS, n, *arguments
-        )
+        device.launch(Kernel.of("lu_tiled.cu", "lu_factor_tiled", a.dtype), prod(batch), BLOCK_THREADS, n, *arguments)
     return lu, pivots, info
 
 
@@ -48,9 +46,7 @@ def _swap_in_place(device: Device, x: Array, pivots: Array, *, undo: bool) -> No
     batch, (n, columns) = x.shape[:-2], x.shape[-2:]
     views = batch_of(device, x, batch), batch_of(device, View.of(pivots).as_column(), batch)
     kernel = Kernel.of("lu_tiled.cu", "swap_rows", x.dtype)
-    device.launch(
-        kernel, blocks_for(prod(batch) * columns), THREADS, *views, extent((*batch, 1, columns)), n, undo
-    )
+    device.launch(kernel, blocks_for(prod(batch) * columns), THREADS, *views, extent((*batch, 1, columns)), n, undo)
 
 
 @forward
@@ -61,9 +57,7 @@ def swap_rows(device: Device, x: Array, pivots: Array, *, undo: bool) -> tuple[A
     return (out,)
 
 
-def _lu_solve_tiled(
-    device: Device, lu: Array, pivots: Array, info: Array, b: Array, trans: str
-) -> tuple[Array, Array]:
+def _lu_solve_tiled(device: Device, lu: Array, pivots: Array, info: Array, b: Array, trans: str) -> tuple[Array, Array]:
     batch = broadcast_shapes(lu.shape[:-2], pivots.shape[:-1], b.shape[:-2])
     out = materialize(device, View.of(b).broadcast(batch + b.shape[-2:]))
     factors, x, transposed = View.of(lu).op(trans), View.of(out), trans in "TC"
@@ -83,9 +77,7 @@ def lu_solve(device: Device, lu: Array, pivots: Array, b: Array, *, trans: str) 
         return _lu_solve_tiled(device, lu, pivots, inspect(device, lu), b, trans)
     batch = broadcast_shapes(lu.shape[:-2], pivots.shape[:-1], b.shape[:-2])
     x, info = device.empty((*batch, n, columns), lu.dtype), device.empty(batch, dtypes.INT32)
-    views = [
-        batch_of(device, view, batch) for view in (x, View.of(lu).op(trans), View.of(pivots).as_column(), b)
-    ]
+    views = [batch_of(device, view, batch) for view in (x, View.of(lu).op(trans), View.of(pivots).as_column(), b)]
     arguments = pointer(device, info), *views, columns, trans in "TC"
     launch_teams(
         device,
@@ -115,9 +107,7 @@ def solve(device: Device, a: Array, b: Array, *, adjoint: bool) -> tuple[Array, 
     x, info = device.empty((*batch, n, columns), a.dtype), device.empty(batch, dtypes.INT32)
     views = [batch_of(device, view, batch) for view in (x, a, b)]
     arguments = pointer(device, info), *views, columns, adjoint
-    launch_teams(
-        device, "solve_small.cu", "solve_small", a.dtype, n, batch, *arguments, extra=(sides_for(n, columns),)
-    )
+    launch_teams(device, "solve_small.cu", "solve_small", a.dtype, n, batch, *arguments, extra=(sides_for(n, columns),))
     return x, info
 
 
@@ -127,13 +117,13 @@ def solve_vjp(
 ) -> tuple[Array, Array] | None:
     (a, _), (x,), (x_bar,) = inputs, outputs, cotangents
     batch, (n, columns) = x.shape[:-2], x.shape[-2:]
-    if n > LARGEST_SMALL or columns > size_class(n):
+    if n > LARGEST_SMALL or not 0 < columns <= size_class(n):
         return None
     a_bar = device.empty((*batch, n, n), a.dtype) if needs[0] else None
     b_bar = device.empty(x.shape, a.dtype) if needs[1] else None
     target = View.of(a_bar).op("C") if adjoint and needs[0] else a_bar
     views = [batch_of(device, view, batch) for view in (target, b_bar, a, View.of(x).op("C"), x_bar)]
-    sides = "wb::OneColumn" if columns <= 1 else "wb::ManyColumns"
+    sides = "wb::OneColumn" if columns == 1 else "wb::ManyColumns"
     launch_teams(
         device,
         "solve_small.cu",
@@ -161,9 +151,7 @@ def inv(device: Device, a: Array) -> tuple[Array, Array]:
 
 
 @fused_vjp
-def inv_vjp(
-    device: Device, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple
-) -> tuple[Array] | None:
+def inv_vjp(device: Device, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array] | None:
     (x,), (x_bar,) = outputs, cotangents
     batch, n = x.shape[:-2], x.shape[-1]
     if n > LARGEST_SMALL:

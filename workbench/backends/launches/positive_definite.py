@@ -18,9 +18,7 @@ def cholesky(device: Device, a: Array, *, upper: bool) -> tuple[Array, Array]:
     # A = Uᴴ·U is Aᵀ = L·Lᴴ with L = Uᵀ.
     views = [batch_of(device, View.of(x).op("T" if upper else "N"), batch) for x in (factor, a)]
     if n <= LARGEST_SMALL:
-        launch_teams(
-            device, "cholesky_small.cu", "cholesky_small", a.dtype, n, batch, pointer(device, info), *views
-        )
+        launch_teams(device, "cholesky_small.cu", "cholesky_small", a.dtype, n, batch, pointer(device, info), *views)
     else:
         kernel = Kernel.of("cholesky_tiled.cu", "cholesky_tiled", a.dtype)
         device.launch(kernel, prod(batch), BLOCK_THREADS, n, pointer(device, info), *views)

@@ -19,9 +19,7 @@ TILES = {4: (2, 128), 8: (2, 128), 16: (4, 64), 32: (4, 128), 64: (4, 256)}
 def _view(device: Device, x: Array) -> View:
     # The matrices of a list share one pair of strides in the kernel.
     if isinstance(x, MatrixList) and len({matrix.strides for matrix in x}) > 1:
-        x = MatrixList(
-            matrix if matrix.flags.c_contiguous else materialize(device, View.of(matrix)) for matrix in x
-        )
+        x = MatrixList(matrix if matrix.flags.c_contiguous else materialize(device, View.of(matrix)) for matrix in x)
         (_, rows, columns) = x.shape
         return View(x, x.shape, (0, columns, 1 if rows * columns else 0))
     return View.of(x)

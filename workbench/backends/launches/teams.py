@@ -30,9 +30,7 @@ def sides_for(n: int, columns: int) -> str:
 
 
 @functools.cache
-def _shape_team(
-    file: str, name: str, dtype: np.dtype, size: int, tiles: int, extra: tuple
-) -> tuple[Kernel, int, int]:
+def _shape_team(file: str, name: str, dtype: np.dtype, size: int, tiles: int, extra: tuple) -> tuple[Kernel, int, int]:
     lanes = min(max(size * size * dtype.itemsize // BYTES_PER_LANE, 1), size)
     shared_per_warp = WARP // lanes * tiles * size * (size + 4) * dtype.itemsize
     warps = min(max(SHARED_BYTES_PER_BLOCK // shared_per_warp, 1), 4)

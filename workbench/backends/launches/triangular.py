@@ -10,6 +10,7 @@ from workbench.backends.launches.teams import BLOCK_THREADS, LARGEST_SMALL, laun
 from workbench.bands import BEYOND
 from workbench.cuda.device import Device
 from workbench.cuda.kernel import Kernel
+from workbench.cuda.marshal import Argument
 from workbench.cuda.views import View, batch_of, pointer
 
 MOST_COLUMNS_FOR_A_TEAM = 128
@@ -99,8 +100,6 @@ def trsm(
     triangle, x, sides = _as_lower(triangle, x, sides, acts_as_lower)
     views = [batch_of(device, view, batch) for view in (x, triangle, sides)]
     scalars = columns, a.dtype.type(alpha), unit_diagonal, not acts_as_lower
-    arguments = pointer(device, info), *views, *scalars
-    launch_teams(
-        device, "solve_small.cu", "trsm_small", a.dtype, n, batch, *arguments, extra=(sides_for(n, columns),)
-    )
+    arguments: list[Argument] = [pointer(device, info), *views, *scalars]
+    launch_teams(device, "solve_small.cu", "trsm_small", a.dtype, n, batch, *arguments, extra=(sides_for(n, columns),))
     return out, info
