@@ -35,7 +35,7 @@ def fill(
     return out
 
 
-def _map(device: Device, kernel: Kernel, dtype: np.dtype, operands: Sequence[View], *scalars: Argument) -> Array:
+def map_entries(device: Device, kernel: Kernel, dtype: np.dtype, operands: Sequence[View], *scalars: Argument) -> Array:
     """As `fill`, for operands of any rank that broadcast along every axis."""
     shape = broadcast_shapes(*(operand.shape for operand in operands))
     merged = merge_axes([operand.broadcast(shape) for operand in operands], 2)
@@ -49,7 +49,7 @@ def materialize(device: Device, view: View) -> Array:
     fastest = min(others, key=lambda axis: abs(source.strides[axis]) or np.inf)
     transposes = 0 < abs(source.strides[fastest]) < abs(source.strides[last])
     if not transposes or min(source.shape[fastest], source.shape[last]) < TRANSPOSE_TILE:
-        return _map(device, Kernel.of(FILE, "copy", view.dtype), view.dtype, [view])
+        return map_entries(device, Kernel.of(FILE, "copy", view.dtype), view.dtype, [view])
 
     out = device.empty(source.shape, view.dtype)
     order = [*(axis for axis in others if axis != fastest), fastest, last]
@@ -79,25 +79,25 @@ def adjoint(device: Device, a: Array) -> tuple[Array]:
 @forward
 def scal(device: Device, x: Array, *, alpha: complex) -> tuple[Array]:
     wide = dtypes.arithmetic(x.dtype)
-    return (_map(device, Kernel.of(FILE, "scal", x.dtype, wide), x.dtype, [View.of(x)], wide.type(alpha)),)
+    return (map_entries(device, Kernel.of(FILE, "scal", x.dtype, wide), x.dtype, [View.of(x)], wide.type(alpha)),)
 
 
 @forward
 def axpy(device: Device, x: Array, y: Array, *, alpha: complex) -> tuple[Array]:
     wide = dtypes.arithmetic(x.dtype)
     kernel = Kernel.of(FILE, "axpy", x.dtype, wide)
-    return (_map(device, kernel, x.dtype, [View.of(x), View.of(y)], wide.type(alpha)),)
+    return (map_entries(device, kernel, x.dtype, [View.of(x), View.of(y)], wide.type(alpha)),)
 
 
 @forward
 def symmetrize(device: Device, a: Array) -> tuple[Array]:
     kernel = Kernel.of(FILE, "symmetrize", a.dtype, dtypes.arithmetic(a.dtype))
-    return (_map(device, kernel, a.dtype, [View.of(a), View.of(a).op("C")]),)
+    return (map_entries(device, kernel, a.dtype, [View.of(a), View.of(a).op("C")]),)
 
 
 def _part(device: Device, z: Array, *, imaginary: bool) -> tuple[Array]:
     kernel = Kernel.of(FILE, "complex_part", z.dtype)
-    return (_map(device, kernel, dtypes.real_of(z.dtype), [View.of(z)], imaginary),)
+    return (map_entries(device, kernel, dtypes.real_of(z.dtype), [View.of(z)], imaginary),)
 
 
 @forward
@@ -113,7 +113,7 @@ def imag(device: Device, z: Array) -> tuple[Array]:
 @forward
 def complex_(device: Device, re: Array, im: Array) -> tuple[Array]:
     kernel = Kernel.of(FILE, "make_complex", re.dtype)
-    return (_map(device, kernel, dtypes.complex_of(re.dtype), [View.of(re), View.of(im)]),)
+    return (map_entries(device, kernel, dtypes.complex_of(re.dtype), [View.of(re), View.of(im)]),)
 
 
 @forward

@@ -1,0 +1,32 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+from tools import operations_table
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_table_of_operations_is_current():
+    assert operations_table.PAGE.read_text(encoding="utf-8") == operations_table.refreshed_page(), "run `make docs`"
+
+
+def test_the_recipe_for_adding_an_operation_works(tmp_path, emulator):
+    for folder in ("workbench", "kernels"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    page = (ROOT / "docs" / "developing.md").read_text(encoding="utf-8")
+    steps = re.findall(r"\d\. Its \w+, `(.*?)`.*?```\w+\n(.*?) *```", page, re.DOTALL)
+    assert len(steps) == 3
+    for path, code in steps:
+        (tmp_path / path).write_text(textwrap.dedent(code), encoding="utf-8")
+    with (tmp_path / "workbench/ops/__init__.py").open("a") as catalogue:
+        catalogue.write('from workbench.ops.negation import negate\n__all__.append("negate")\n')
+
+    command = [sys.executable, "-m", "workbench", "verify", "negate", "--backend", emulator, "--backend", "scipy"]
+    environment = {**os.environ, "WORKBENCH_CACHE": str(tmp_path / "cache")}
+    run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
+    assert (run.returncode, run.stdout[:4]) == (0, "PASS"), run.stdout + run.stderr
