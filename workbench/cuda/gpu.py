@@ -34,8 +34,10 @@ def import_cupy() -> ModuleType:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about a missing toolkit; the errors here say more
             import cupy
-    except ImportError as error:
+    except ModuleNotFoundError as error:
         raise BackendUnavailable(f"CuPy is not installed. {HOW_TO_GET_IT} {WITHOUT_A_GPU}") from error
+    except Exception as error:  # conda's build, for one, raises TypeError outside an activated environment
+        raise BackendUnavailable(f"CuPy does not load ({type(error).__name__}: {error}). {WITHOUT_A_GPU}") from error
     try:
         cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
