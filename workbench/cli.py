@@ -107,7 +107,7 @@ def _verify(parsed: argparse.Namespace) -> int:
         check_destination(parsed.report)  # now, not after the run
     report = verify(
         parsed.ops or None,
-        backend="all" if "all" in (parsed.backend or ()) else parsed.backend,
+        backend="all" if parsed.backend == ["all"] else parsed.backend,
         dtypes=parsed.dtype,
         matrices=parsed.matrix,
         cases=parsed.case,

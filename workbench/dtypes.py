@@ -70,6 +70,10 @@ def smallest_normal(dtype: np.dtype) -> float:
     return float(ml_dtypes.finfo(dtype).smallest_normal)
 
 
+def largest(dtype: np.dtype) -> float:
+    return float(ml_dtypes.finfo(dtype).max)
+
+
 def common(dtypes: Iterable[np.dtype]) -> np.dtype:
     """Integers and booleans count as float64; then the operands are promoted as in NumPy."""
     distinct = {FLOAT64 if is_integer(dtype) else dtype.newbyteorder("=") for dtype in dtypes}

@@ -16,6 +16,8 @@ def writable_notebooks(folder: Path | None) -> Path:
     if folder is None and PACKAGE not in NOTEBOOKS.parents:
         return NOTEBOOKS
     folder = (folder or Path("workbench-notebooks")).absolute()
+    if folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is a file; name a folder for the notebooks with --folder")
     folder.mkdir(parents=True, exist_ok=True)
     for notebook in NOTEBOOKS.glob("*.ipynb"):
         if not (folder / notebook.name).exists():

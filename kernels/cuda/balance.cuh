@@ -6,6 +6,21 @@
 
 namespace wb {
 
+// Scales H by a power of two, which it returns, until its largest entry is between 1/2 and `most`.
+template <class Team, class T>
+WB_DEVICE RealOf<T> rescale(const Schur<Team, T>& schur, RealOf<T> most) {
+    using Real = RealOf<T>;
+    Real largest = 0;
+    for (int i = schur.lane; i < schur.n; i += Team::LANES)
+        for (int j = 0; j < schur.n; ++j) largest = fmax(largest, largest_part(schur.h(i, j)));
+    const Real to_unit = unit_scale(max_of_own_lanes<Team::LANES>(largest));
+    const Real scale = to_unit >= 1 ? to_unit : fmin(to_unit * most, Real(1));
+    for (int i = schur.lane; i < schur.n; i += Team::LANES)
+        for (int j = 0; j < schur.n; ++j) schur.h(i, j) = schur.h(i, j) * scale;
+    schur.sync();
+    return scale;
+}
+
 // Gives each index its new place, and returns those that stay coupled. `patterns` has each row's nonzeros off
 // the diagonal. Every lane finds the same; the first writes it down.
 WB_DEVICE unsigned isolate(const unsigned* patterns, int n, unsigned* places, bool writes) {
@@ -33,7 +48,7 @@ WB_DEVICE unsigned isolate(const unsigned* patterns, int n, unsigned* places, bo
 template <class Team, class T>
 WB_DEVICE void equalize(const Schur<Team, T>& schur, unsigned coupled, RealOf<T>* scales) {
     using Real = RealOf<T>;
-    constexpr Real MOST = 0x1p40;
+    constexpr Real MOST = sizeof(Real) == 4 ? 0x1p60 : 0x1p500;
     for (bool changed = true; changed;) {
         changed = false;
         for (int k = 0; k < schur.n; ++k) {
@@ -48,7 +63,7 @@ WB_DEVICE void equalize(const Schur<Team, T>& schur, unsigned coupled, RealOf<T>
             const Real before = column + row, scale = scales[k];
             for (; column < row / 4 && factor * scale < MOST; factor *= 2) column *= 4, row /= 4;
             for (; column > row * 4 && factor * scale > 1 / MOST; factor /= 2) column /= 4, row *= 4;
-            if (column + row >= before / 2) continue;
+            if (column + row >= before * Real(0.9)) continue;
             changed = true;
             schur.sync();
             for (int i = schur.lane; i < schur.n; i += Team::LANES) {

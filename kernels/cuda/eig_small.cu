@@ -61,20 +61,16 @@ __global__ void __launch_bounds__(Team::THREADS, Team::LEAST_BLOCKS)
 
     team.load(schur.h_tile, a, n, n, 0);
     FiniteProbe<In> probe;
-    Real largest = 0;
     for (int i = team.lane; i < n; i += LANES)
-        for (int j = 0; j < n; ++j) {
-            probe.show(schur.h(i, j));
-            largest = fmax(largest, largest_part(schur.h(i, j)));
-        }
+        for (int j = 0; j < n; ++j) probe.show(schur.h(i, j));
     int status = team.any(probe.tripped()) ? NON_FINITE : 0;
-    const Real scale = unit_scale(max_of_own_lanes<LANES>(largest));
-    for (int i = team.lane; i < n; i += LANES)
-        for (int j = 0; j < n; ++j) t[i][j] = t[i][j] * scale;
-    team.sync();
 
+    Real first_scale = 1, second_scale = 1;
     if (status == 0 && team.is_live()) {
+        // At first only as far down as the squares need, so that no entry which balancing would raise is lost.
+        first_scale = rescale(schur, sizeof(Real) == 4 ? 0x1p40 : 0x1p450);
         balance(schur, scales, scratch[team.slot]);
+        second_scale = rescale(schur, 1);
         schur.reduce_to_hessenberg();
         status = schur.iterate();
     }
@@ -95,7 +91,8 @@ __global__ void __launch_bounds__(Team::THREADS, Team::LEAST_BLOCKS)
     }
 
     for (int j = team.lane; j < n && team.is_live(); j += LANES) {
-        values[team.matrix * n + j] = status == 0 ? t[j][j] * inverse_scale(scale) : not_a_number<C>();
+        const C value = t[j][j] * inverse_scale(second_scale) * inverse_scale(first_scale);
+        values[team.matrix * n + j] = status == 0 ? value : not_a_number<C>();
         for (int i = 0; i < n && status != 0; ++i) z[i][j] = not_a_number<C>();
     }
     team.store(vectors, schur.z_tile, n, n);

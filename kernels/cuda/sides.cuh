@@ -28,7 +28,8 @@ struct OneColumn {
     WB_DEVICE void load(const Batch<T>& b, int n, int columns, Offset first) {
         const Matrix<T> source = b[team.matrix];
 #pragma unroll
-        for (int r = 0; r < OWNED; ++r) x[r] = team.owned(r) < n && first < columns ? source(team.owned(r), first) : T(0);
+        for (int r = 0; r < OWNED; ++r)
+            x[r] = team.owned(r) < n && first < columns ? source(team.owned(r), first) : T(0);
     }
 
     WB_DEVICE void gather(bool permuted) {

@@ -22,7 +22,8 @@ __global__ void __launch_bounds__(256) transpose_tiled(Batch<T> out, Batch<T> x,
         __syncthreads();
 #pragma unroll
         for (int k = 0; k < TILE; k += LINES)
-            if (first_line + k < rows && along < columns) target.at(first_line + k, along) = tile[first_line + k][along];
+            if (first_line + k < rows && along < columns)
+                target.at(first_line + k, along) = tile[first_line + k][along];
         __syncthreads();
     }
 }

@@ -6,7 +6,8 @@ namespace wb {
 // `info` for factors that are given, not computed, a block per matrix. Only the entries that the solve will
 // read are looked at: diagonals `lowest` to `highest`.
 template <class T>
-__global__ void __launch_bounds__(BLOCK_THREADS) inspect_factors(int* info, Batch<T> factors, int n, int lowest, int highest) {
+__global__ void __launch_bounds__(BLOCK_THREADS)
+    inspect_factors(int* info, Batch<T> factors, int n, int lowest, int highest) {
     const Matrix<T> a = factors[blockIdx.x];
     FiniteProbe<T> probe;
     bool has_zero_pivot = false;
@@ -39,7 +40,8 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
         const int size = min(n - first, PANEL), end = first + size;
         block.stage_triangle(a.from(first, first), size, unit_diagonal);
         block.solve_with_triangle(x.from(first, 0), size, columns);
-        if (end < n) block.subtract_product(x.from(end, 0), a.from(end, first), x.from(first, 0), n - end, columns, size);
+        if (end == n) break;
+        block.subtract_product(x.from(end, 0), a.from(end, first), x.from(first, 0), n - end, columns, size);
     }
 }
 

@@ -73,3 +73,45 @@ def test_a_fault_shows_on_a_users_batch():
     wrong = Faulty("inv", lambda right, a: right(a.swapaxes(-1, -2)))
     assert wb.verify("inv", backend="scipy", matrices=matrices).status == "pass"
     assert wb.verify("inv", backend=wrong, matrices=matrices).status == "fail"
+
+
+DEFINITE = 4 * np.eye(4) + 1
+SOLVERS = names(lambda op: op.can_fail)
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-18, 1e12, 1e20, 1e300])
+def test_no_false_alarm_at_any_scale(scale, own_backend):
+    frame = wb.verify(SOLVERS, backend=own_backend, matrices=[(DEFINITE + np.diag([0, 1, 2, 3])) * scale]).to_frame()
+    assert "fail" not in set(frame.status)
+    if 1e-20 < scale < 1e21:
+        assert set(frame[frame.dtype == "float64"].status) == {"pass"}
+
+
+@pytest.mark.parametrize("grading", [1e3, 1e6, 1e8])
+@pytest.mark.parametrize("side", ["rows", "columns"])
+def test_no_false_alarm_on_graded_matrices_which_eig_balances(side, grading, own_backend):
+    rng = np.random.default_rng(0)
+    graded = [np.geomspace(1, grading, n)[:, None] * rng.standard_normal((n, n)) for n in (3, 4, 6, 12) * 5]
+    report = wb.verify("eig", backend=own_backend, matrices=[a if side == "rows" else a.T for a in graded])
+    assert report.causes == set()
+
+
+def test_no_false_alarm_where_the_gradient_is_undefined(own_backend):
+    rows = "000100", "000011", "001110", "000100", "011001", "010110"  # 1 is a double eigenvalue
+    report = wb.verify("eig", backend=own_backend, matrices=[np.array([list(row) for row in rows], float)] * 20)
+    assert {result.status for result in report.results if result.check == "gradient"} == {"unsupported"}
+
+
+@pytest.mark.parametrize("matrix", [np.stack([DEFINITE, DEFINITE * 1e-42]), np.array([[3e38, 3e38], [-3e38, 3e38]])])
+def test_matrices_at_the_ends_of_a_dtypes_range_are_left_to_a_wider_one(matrix):
+    report = wb.verify(SOLVERS, backend="scipy", matrices=[matrix], dtypes="float32")
+    assert {result.status for result in report.results} == {"unsupported"}
+
+
+def test_nan_fails_even_where_the_digits_cannot_be_judged():
+    def vjp(right, *arguments, **options):
+        return tuple(None if x is None else x * np.nan for x in right(*arguments, **options))
+
+    arguments = {"matrices": [np.diag([1, 1e-9])], "dtypes": "float32"}
+    assert wb.verify("solve", backend="scipy", **arguments).status == "inconclusive"
+    assert wb.verify("solve", backend=Faulty("solve", vjp=vjp), **arguments).causes == {"non-finite"}

@@ -380,3 +380,21 @@ def test_iteration_that_never_converges():
         return w, v, np.where(stalls, np.int32(1), info)
 
     assert field(failures("eig", forward=unshifted_stalls), 3) == {"zero", "cyclic-shift"}
+
+
+def test_one_eigenvector_given_for_a_repeated_eigenvalue():
+    def forward(right, a):
+        w, v, info = right(a)
+        first_alike = (w[..., :, None] == w[..., None, :]).argmax(axis=-2) if w.size else w.real.astype(int)
+        return w, np.take_along_axis(v, first_alike[..., None, :], -1), info
+
+    assert "zero" in field(failures("eig", forward=forward, sizes=4), 3)
+
+
+def test_running_out_of_memory_is_no_pass():
+    def forward(right, a):
+        if a.shape[-1] > 32:
+            raise MemoryError
+        return right(a)
+
+    assert wb.verify("inv", backend=Faulty("inv", forward), dtypes="float32").status == "inconclusive"

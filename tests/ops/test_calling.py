@@ -72,6 +72,7 @@ class NeverRuns(ScipyBackend):
         ("transpose", (EYE,), {"axes": (0, 0)}, ValueError, "not a permutation"),
         ("transpose", (EYE,), {"axes": (0, 2, 1)}, ValueError, "must name all 2 axes"),
         ("diag_part", (EYE,), {"k": (1, 0)}, ValueError, "low ≤ high"),
+        ("diag_part", (EYE.astype(np.float16),), {"padding": 1e6}, ValueError, "not a finite float16"),
         ("set_diag", (EYE, np.ones(2)), {"k": 1}, ValueError, r"diagonals must end in \(1,\)"),
         ("band_part", (EYE,), {"edge_scale": 2}, ValueError, "upper=-1 names none"),
         ("band_part", (EYE,), {"lower": -2}, ValueError, "lower must be between -1"),

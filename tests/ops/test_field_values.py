@@ -188,14 +188,28 @@ def test_pivoting(backend):
 @pytest.mark.parametrize("n", [2, 40])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
 @pytest.mark.parametrize("scale", ["subnormal", "huge"])
-def test_pivots_at_the_ends_of_the_range(scale, dtype, n, kernel_backend):
+def test_pivots_at_the_ends_of_the_range(scale, dtype, n, own_backend):
     limits = np.finfo(dtype)
     unit = limits.smallest_normal / 64 if scale == "subnormal" else 2.0 ** (limits.maxexp - 3)
     a = np.eye(n, dtype=dtype) * 2
     a[:2, :2] = [[1, 2], [2, 2]]
     a *= dtype(unit * (1 + 1j) if np.iscomplexobj(a) else unit)
-    assert_allclose(ops.solve(a, a[:, 1], backend=kernel_backend), np.eye(n)[1], atol=4 * limits.eps)
-    assert_allclose(ops.lu_factor(a, backend=kernel_backend)[0][1, 0], 0.5, rtol=4 * limits.eps)
+    on, second = {"backend": own_backend}, np.eye(n)[1]
+    assert_allclose(ops.solve(a, a[:, 1], **on), second, atol=4 * limits.eps)
+    assert_allclose(ops.solve(a, a[1].conj(), adjoint=True, **on), second, atol=4 * limits.eps)
+    assert_allclose(ops.trsm(a, np.tril(a)[1], side="right", **on), second, atol=4 * limits.eps)
+    assert_allclose(ops.lu_factor(a, **on)[0][1, 0], 0.5, rtol=4 * limits.eps)
+
+
+def test_an_overflow_does_not_hide_an_indefinite_matrix(own_backend):
+    with pytest.raises(wb.FactorizationError, match="not positive definite: pivot 3"):
+        ops.cholesky(np.float32([[1e-30, 0, 1e30], [0, 1, 0], [1e30, 0, 1]]), backend=own_backend)
+
+
+@pytest.mark.parametrize(("dtype", "spread"), [("float32", 1e18), ("float64", 1e40), ("complex128", 1e200)])
+def test_balancing_recovers_eigenvalues_across_the_range(dtype, spread, own_backend):
+    w, _ = ops.eig(np.array([[1, spread], [1 / spread, 1]], dtype), backend=own_backend)
+    assert_allclose(np.sort(w), [0, 2], atol=8 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("n", [3, 40])

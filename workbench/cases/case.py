@@ -124,7 +124,7 @@ class Case:
         inputs = list(self.op.operands_from(matrix, self.options))
         scale = family.scale if self.op.can_fail else 1
         inputs += [cast(np.asarray(family.others(draw, shape) * scale), dtype) for shape, dtype in specs[len(inputs) :]]
-        inputs = [np.broadcast_to(x, shape) for x, shape in zip(inputs, self.shapes, strict=True)]
+        inputs = [_fitted(x, shape) for x, shape in zip(inputs, self.shapes, strict=True)]
         if self.layout == "zero-stride":
             # Repeating the first row of a lone matrix would make it singular.
             repeatable = self.op.batches(self.shapes, self.options) if self.op.can_fail else self.shapes
@@ -136,6 +136,11 @@ class Case:
             for place, mask in self.op.unread(self.shapes, self.options).items():
                 inputs[place][np.broadcast_to(mask, inputs[place].shape)] = np.nan
         return tuple(inputs), matrix
+
+
+def _fitted(x: np.ndarray, shape: Shape) -> np.ndarray:
+    """Pivots come with the factors' batch, but may have their own: any pivots suit any factors."""
+    return x if x.shape == shape else np.resize(x, shape)
 
 
 def _spell(value: Any) -> str:

@@ -1,5 +1,7 @@
 """Random arrays in double precision, real or complex to suit a case's dtype."""
 
+import math
+
 import numpy as np
 
 from workbench import dtypes
@@ -36,3 +38,10 @@ class Draw:
         """Real numbers in (−1, 1), shuffled, no two along the last axis closer than one over their count."""
         places = np.arange(shape[-1]) + self.rng.uniform(0.25, 0.75, shape)
         return self.rng.permuted(2 * places / max(shape[-1], 1) - 1, axis=-1)
+
+    def scattered(self, shape: Shape) -> np.ndarray:
+        """As `spaced`, but complex: each has a cell of a square grid to itself."""
+        side = max(math.ceil(shape[-1] ** 0.5), 1)
+        cells = self.rng.permuted(np.broadcast_to(np.arange(side * side), (*shape[:-1], side * side)), axis=-1)
+        x, y = 2 * (np.divmod(cells[..., : shape[-1]], side) + self.rng.uniform(0.25, 0.75, (2, *shape))) / side - 1
+        return x + 1j * y

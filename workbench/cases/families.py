@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from workbench import dtypes
@@ -71,17 +70,14 @@ def _tiny_leading(draw: Draw, shape: Shape) -> np.ndarray:
 
 def _spectrum(draw: Draw, shape: Shape, pairs: int) -> np.ndarray:
     """A block diagonal matrix with well separated eigenvalues, of which a real one has `pairs` conjugate pairs."""
-    n, values = shape[-1], draw.spaced(shape[:-1])
+    batch, n = shape[:-2], shape[-1]
     if draw.is_complex:
-        return np.eye(n) * (values + 1j * draw.spaced(shape[:-1]))[..., None]
-    blocks = np.eye(n) * values[..., None]
-    for k in range(0, 2 * pairs, 2):
-        height = draw.rng.uniform(0.3, 1, shape[:-2])
-        blocks[..., k + 1, k + 1], blocks[..., k, k + 1], blocks[..., k + 1, k] = (
-            values[..., k],
-            height,
-            -height,
-        )
+        return np.eye(n) * draw.scattered((*batch, n))[..., None]
+    values, blocks = draw.scattered((*batch, pairs)), np.zeros(shape)
+    first, real = np.arange(0, 2 * pairs, 2), np.arange(2 * pairs, n)
+    blocks[..., first, first] = blocks[..., first + 1, first + 1] = values.real
+    blocks[..., first, first + 1], blocks[..., first + 1, first] = 0.6 + values.imag / 2, -0.6 - values.imag / 2
+    blocks[..., real, real] = draw.spaced((*batch, len(real)))
     return blocks
 
 
@@ -94,7 +90,8 @@ def _similar(make: Maker, condition: float) -> Maker:
 
 
 def _separated(draw: Draw, shape: Shape) -> np.ndarray:
-    return _spectrum(draw, shape, shape[-1] // 3)
+    """A line has little room, so however large the matrix, only a dozen or so of its eigenvalues are real."""
+    return _spectrum(draw, shape, max(shape[-1] // 3, shape[-1] // 2 - 6))
 
 
 def _clustered(draw: Draw, shape: Shape) -> np.ndarray:
@@ -120,7 +117,7 @@ def _positive(draw: Draw, shape: Shape) -> np.ndarray:
 
 
 def _scaled_families(random: Maker, dtype: np.dtype) -> dict[str, Family]:
-    eps, largest = dtypes.eps(dtype), float(ml_dtypes.finfo(dtype).max)
+    eps, largest = dtypes.eps(dtype), dtypes.largest(dtype)
     families = {
         "near-underflow": Family(random, scale=dtypes.smallest_normal(dtype) / eps),
         "near-overflow": Family(random, scale=2.0 ** math.floor(math.log2(largest * eps))),
@@ -152,7 +149,7 @@ def _solver_families(structure: Structure, random: Maker, dtype: np.dtype) -> di
 def _of_condition(structure: Structure, name: str, dtype: np.dtype) -> Family:
     condition = float(name.removeprefix("condition-"))
     make = _similar(_separated, condition) if structure == "diagonalizable" else _conditioned(structure, condition)
-    if condition * dtypes.eps(dtype) > 0.01:
+    if condition * dtypes.eps(dtype) > 0.05:
         return Family(make)
     return Family(make, "must conclude" if condition <= MILD else "may be inconclusive")
 

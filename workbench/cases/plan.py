@@ -97,8 +97,11 @@ class Planner:
             yield self.case(dimensions, [(3,), (), (2, 1)], layout="list")
 
     def broadcasts(self, dimensions: Dimensions, many: int) -> Iterator[Case]:
-        # Pivots go with the factors before them.
+        # Pivots mostly go with the factors before them.
         owners = list(itertools.accumulate(operand.role != "pivots" for operand in self.op.operands))
+        if len(set(owners)) < len(owners):
+            for shared in range(2):
+                yield self.case(dimensions, [() if place == shared else (2,) for place in range(len(owners))])
         if len(set(owners)) < 2:
             return
         for chosen in sorted(set(owners)):

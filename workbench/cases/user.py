@@ -14,9 +14,10 @@ from workbench.arrays import cast, lift, to_numpy
 from workbench.cases.case import Case
 from workbench.cases.files import load_matrix
 from workbench.ops.operation import Operation
-from workbench.ops.ratios import adjoint_of
+from workbench.ops.ratios import adjoint_of, equilibrate
 
 SIDES = 2
+HEADROOM = 16
 
 
 class UserMatrix:
@@ -72,22 +73,21 @@ class UserMatrix:
             yield self._not_positive_definite
         if not self._fits(dtype):
             yield f"the matrix's entries do not fit {dtype}"
+        if op.can_fail and abs(a).max() > dtypes.largest(dtype) / (HEADROOM * a.shape[-1]):
+            yield f"the matrix's entries are so near overflow in {dtype} that its factors may not fit"
 
     def _fits(self, dtype: np.dtype) -> bool:
         with np.errstate(all="ignore"):
             rounded = lift(cast(self.values, dtype))
         if dtypes.is_integer(dtype):
             return bool((rounded == self.values).all())
-        largest = abs(self.values).max(initial=0)
-        return bool(np.isfinite(rounded).all() and (largest == 0 or largest >= dtypes.smallest_normal(dtype)))
+        largest = abs(self.values).max(axis=(-2, -1), initial=0)
+        return bool(np.isfinite(rounded).all() and ((largest == 0) | (largest >= dtypes.smallest_normal(dtype))).all())
 
     @cached_property
     def _rank(self) -> int:
         """Of the equilibrated matrix: bad scaling alone does not make one singular."""
-        a = self.values
-        for axis in (-1, -2):
-            a = a / np.maximum(abs(a).max(axis=axis, keepdims=True), np.finfo(float).smallest_normal)
-        return int(np.linalg.matrix_rank(a).min())
+        return int(np.linalg.matrix_rank(equilibrate(self.values)).min())
 
     @cached_property
     def _not_positive_definite(self) -> str | None:

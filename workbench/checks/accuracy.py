@@ -19,7 +19,7 @@ def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
         if bad.any():
             if case.matrix is not None and not all(np.isfinite(lift(y)).all() for y in _reference(trial)[0]):
                 raise Settled("unsupported", f"the result overflows {case.dtype}")
-            if trial.near_singular:
+            if trial.near_singular():
                 raise Settled("inconclusive", "the result overflowed on a matrix that is singular to this precision")
             raise non_finite("output", x, bad)
 
@@ -62,7 +62,7 @@ def _check_failures(trial: Trial, outputs: tuple, info: np.ndarray) -> np.ndarra
     healthy = np.asarray(expected == 0)
     if info[healthy].any():
         report = describe_failure(trial.op, np.where(healthy, info, 0))
-        if trial.near_singular:
+        if trial.near_singular():
             raise Settled("inconclusive", "the matrix is singular to this precision, and the factorisation said so")
         raise Settled("fail", f"it refused a healthy matrix: {report}", "error")
     if healthy.all():

@@ -16,26 +16,28 @@ class Slope(NamedTuple):
     """Infinite where no step gave an answer."""
 
 
-def slope(rise: Callable[[float], np.ndarray], noise: np.ndarray) -> Slope:
-    """φ′(0) for an array of functions, given `rise(h)` = φ(h) − φ(−h) and the rounding noise in each φ.
+def slope(rise: Callable[[float], tuple[np.ndarray, np.ndarray]]) -> Slope:
+    """φ′(0) for an array of functions, given `rise(h)`: φ(h) − φ(−h), and the rounding noise in that.
 
     A step at which a function fails should give NaN, and is passed over.
     """
-    steps: list[float] = []
     estimates: list[np.ndarray] = []
-    step, coarser = FIRST_STEP, rise(FIRST_STEP) / (2 * FIRST_STEP)
+    noises: list[np.ndarray] = []
+    step, coarser = FIRST_STEP, rise(FIRST_STEP)[0] / (2 * FIRST_STEP)
     for _ in range(MOST_STEPS):
         step /= SHRINK
-        central = rise(step) / (2 * step)
-        steps.append(step)
+        difference, noise = rise(step)
+        central = difference / (2 * step)
         estimates.append(central + (central - coarser) / (SHRINK**2 - 1))  # Richardson: the h² term cancels
+        noises.append(noise / step)
         coarser = central
-        # Once two estimates differ by no more than the noise, finer steps can only be worse.
-        if len(steps) > 1 and np.all(abs(estimates[-1] - estimates[-2]) <= NOISE_MARGIN * noise / step):
+        # Once two estimates differ by no more than a noise that is growing, finer steps can only be worse.
+        if len(noises) > 1 and np.all(
+            (abs(estimates[-1] - estimates[-2]) <= NOISE_MARGIN * noises[-1]) & (noises[-1] > noises[-2] / 2)
+        ):
             break
 
-    values = np.stack(estimates)
-    floors = noise / np.reshape(steps, (-1,) + (1,) * np.ndim(noise))
+    values, floors = np.stack(estimates), np.stack(noises)
     errors = abs(values[:-1] - values[1:]) + floors[:-1]
     for k in range(len(errors) - 1):
         # A step is trusted only as far as all the finer ones bear it out.

@@ -14,7 +14,7 @@ from workbench.ops.ratios import quotient
 LIMIT, COARSEST = 10, 0.01
 # A half type's error is a rounding or two of its own, and ten of those would hide almost anything.
 HALF_LIMIT, HALF_COARSEST = 2, 0.1
-LINEAR_UP_TO = 0.3
+LINEAR_UP_TO = 0.1
 """At a coarser resolution, first-order error analysis says nothing, and nothing can fail."""
 PARTIAL_CALLS_UP_TO = 200
 """The size of the first operand, up to which `needs` and None cotangents are tried too."""
@@ -47,7 +47,7 @@ def check_gradients(trial: Trial, outputs: tuple) -> dict[int, Verdict]:
                     if (bad := ~np.isfinite(lift(gradient))).any() and trial.case.matrix is None:
                         raise non_finite("gradient", gradient, bad)
                 candidates = [(how, trial.select([gradient], chosen)[0]) for how, gradient in candidates]
-            verdicts[place] = _judge_input(witnesses, place, candidates, chosen if sampled else None)
+            verdicts[place] = _judge_input(trial, witnesses, place, candidates, chosen if sampled else None)
         except Settled as settled:
             verdicts[place] = settled.verdict
     return verdicts
@@ -78,7 +78,11 @@ def _attempts(trial: Trial, outputs: tuple, cotangents: tuple) -> Iterator[tuple
 
 
 def _judge_input(
-    witnesses: Witnesses, place: int, candidates: Sequence[tuple[str, np.ndarray]], chosen: np.ndarray | None
+    trial: Trial,
+    witnesses: Witnesses,
+    place: int,
+    candidates: Sequence[tuple[str, np.ndarray]],
+    chosen: np.ndarray | None,
 ) -> Verdict:
     dtype, batch = witnesses.dtype, witnesses.batches[place]
     limit, coarsest = (HALF_LIMIT, HALF_COARSEST) if dtype in dtypes.HALF else (LIMIT, COARSEST)
@@ -95,10 +99,17 @@ def _judge_input(
 
     verdicts = [_judge(testimony, gradient, batch, limit, coarsest, how, chosen) for how, gradient in candidates]
     verdict = max(verdicts, key=lambda verdict: (verdict.status == "fail", verdict.status != "pass" or verdict.ratio))
-    if verdict.status == "inconclusive" and (
-        obstacle := witnesses.op.gradient_obstacle(witnesses.inputs, witnesses.outputs)
-    ):
+    if verdict.resolution <= coarsest:
+        return verdict
+    if obstacle := witnesses.op.gradient_obstacle(*witnesses.given[:2]):
         raise Settled("unsupported", obstacle)
+    # Too ill-conditioned to judge the digits is not too ill-conditioned to expect a number.
+    if np.all(
+        testimony.size + testimony.allowance < dtypes.largest(dtype) * dtypes.eps(dtype)
+    ) and not trial.near_singular(equilibrated=True):
+        for _, gradient in candidates:
+            if (bad := ~np.isfinite(lift(gradient))).any():
+                raise non_finite("gradient", gradient, bad)
     return verdict
 
 
@@ -121,10 +132,13 @@ def _judge(
     ratios = [quotient(error, allowed) for error, allowed in zip(errors.values(), allowances, strict=True)]
     # A gradient that is exactly zero has no size to be relative to, and the rule gives it no allowance.
     vanishes = (testimony.size == 0) & (testimony.allowance == 0)
-    resolutions = [np.where(vanishes, 0, quotient(limit * allowed, testimony.size)) for allowed in allowances]
+    resolutions = [
+        np.where(vanishes & np.isfinite(allowed), 0, quotient(limit * allowed, testimony.size))
+        for allowed in allowances
+    ]
 
     for (witness, error), ratio, resolution in zip(errors.items(), ratios, resolutions, strict=True):
-        wrong = ~(ratio < limit) & (resolution < LINEAR_UP_TO)
+        wrong = ~(ratio < limit) & (resolution < max(LINEAR_UP_TO, 3 * coarsest))
         if not wrong.any():
             continue
         if not np.isfinite(got[wrong]).all():

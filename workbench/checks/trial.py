@@ -1,7 +1,6 @@
 """One case on one backend: runs it in the case's layout, and notices what needs no arithmetic to condemn."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from workbench.cases.case import Case
 from workbench.cases.layouts import OF_INPUTS_ONLY, arrange
 from workbench.errors import BackendUnavailable, KernelError
 from workbench.ops.operation import Spec
+from workbench.ops.ratios import equilibrate
 from workbench.reports.result import Status
 
 SAMPLED_ABOVE, SAMPLE_SIZE = 256, 32
@@ -42,16 +42,21 @@ class Trial:
         self.inputs, self._matrix = case.build()
         self.batches = self.op.batches(case.shapes, self.options)
 
-    @cached_property
-    def near_singular(self) -> bool:
-        """Whether rounding alone could make a right factorisation meet a zero or negative pivot."""
+    def near_singular(self, *, equilibrated: bool = False) -> bool:
+        """Whether rounding alone could make a right factorisation meet a zero or negative pivot.
+
+        Bad scaling can bring that about too, but seldom; `equilibrated` discounts it.
+        """
         a = self._matrix
-        if a is None or self.op.structure in ("data", "product", "diagonalizable") or a.size == 0:
+        if (
+            a is None
+            or self.op.structure in ("data", "product", "diagonalizable")
+            or a.size == 0
+            or self.case.family.broken
+        ):
             return False
-        finite = lift(a[np.isfinite(a).all(axis=(-2, -1))])
-        return not self.case.family.broken and bool(
-            (np.linalg.cond(finite) * a.shape[-1] * dtypes.eps(a.dtype) > 0.1).any()
-        )
+        condition = np.linalg.cond(equilibrate(lift(a)) if equilibrated else lift(a))
+        return not (condition * a.shape[-1] * dtypes.eps(a.dtype) <= 0.1).all()
 
     def forward(self) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
         """The outputs and `info`, which is zero for an operation that cannot fail."""
@@ -91,8 +96,11 @@ class Trial:
                     raise Settled("fail", "the call changed one of its arguments", "input-modified")
         except (Settled, BackendUnavailable):
             raise
-        except (NotImplementedError, MemoryError) as error:
-            raise Settled("unsupported", str(error) or type(error).__name__) from error
+        except NotImplementedError as error:
+            raise Settled("unsupported", str(error) or "not implemented") from error
+        except MemoryError as error:  # only the far layout asks for more than a machine may have
+            status: Status = "unsupported" if self.case.layout == "far" else "inconclusive"
+            raise Settled(status, f"it ran out of memory: {error}") from error
         except Exception as error:
             cause = "kernel-fault" if isinstance(error, KernelError) else "error"
             raise Settled("fail", f"it raised {type(error).__name__}: {error}", cause) from error

@@ -19,6 +19,9 @@ from workbench.ops.operation import Operation, Options
 
 SHORT_SUM = 64
 FEW_ENTRIES = 16
+EPS = dtypes.eps(dtypes.FLOAT64)
+UNDERFLOW_NOISE = 2.0**-1064
+"""A thousand of the smallest subnormal steps."""
 
 
 class Testimony(NamedTuple):
@@ -63,7 +66,7 @@ class Witnesses:
 
     def testify(self, place: int) -> Testimony:
         x, batch = self.inputs[place], self.batches[place]
-        direction = self.op.admissible_step(Draw(self.rng, x.dtype).normal(x.shape))
+        direction = self.op.admissible_step(place, x, Draw(self.rng, x.dtype).normal(x.shape))
         direction = direction / _spread(np.sqrt(per_item(np.add, abs(direction) ** 2, batch)), x)
         size = _largest(self.gradients[place], batch)
         return Testimony(
@@ -145,35 +148,37 @@ class Witnesses:
         return total if batch == self.batch else total.sum(axis=tuple(broadcast_axes(self.batch, batch))).reshape(batch)
 
     def _norm(self, terms: Sequence[np.ndarray], batch: Shape) -> np.ndarray:
-        return np.sqrt(self._gather([abs(term) ** 2 for term in terms], batch))
+        """Squared in long double, whose range holds the square of any double."""
+        squares = [np.square(abs(term), dtype=np.longdouble) for term in terms]
+        return np.sqrt(self._gather(squares, batch)).astype(np.float64)
 
     @cached_property
     def _noise_terms(self) -> list[np.ndarray]:
         """The loss's own rounding, and how it moves when the inputs change in their last digit."""
-        eps = dtypes.eps(dtypes.FLOAT64)
-        terms = [eps * term for term in self._loss_terms(self.outputs, [0] * len(self.outputs))]
+        terms = [EPS * term for term in self._loss_terms(self.outputs, [0] * len(self.outputs))]
         for _ in range(2):
-            terms += self._loss_terms(self.forward(*self._jitter(self.inputs, 2 * eps, self.rounding)), self.outputs)
+            terms += self._loss_terms(self.forward(*self._jitter(self.inputs, 2 * EPS, self.rounding)), self.outputs)
         return terms
 
     def _slope(self, place: int, direction: np.ndarray) -> Slope:
         x, batch = self.inputs[place], self.batches[place]
         noise, reach = self._norm(self._noise_terms, batch), per_item(np.fmax, abs(x), batch)
-        reach = np.where(reach > 0, reach, 1)
+        noise, reach = noise + UNDERFLOW_NOISE, np.where(reach > 0, reach, 1)
         move = _spread(reach, x) * direction
 
         def change(step: float) -> list[np.ndarray]:
             moved = (*self.inputs[:place], np.asarray(x + step * move), *self.inputs[place + 1 :])
             return self._loss_terms(self.forward(*moved), self.outputs)
 
-        def rise(step: float) -> np.ndarray:
+        def rise(step: float) -> tuple[np.ndarray, np.ndarray]:
             pairs = list(zip(change(step), change(-step), strict=True))
             rises, bends = [up - down for up, down in pairs], [up + down for up, down in pairs]
+            size = self._norm(rises, batch)
             # Steps that stride over a pole can agree with one another, but both their ends lie to one side.
-            straight = self._norm(bends, batch) <= self._norm(rises, batch) / 2 + NOISE_MARGIN * noise
-            return np.where(straight, self._gather(rises, batch).real, np.nan)
+            straight = self._norm(bends, batch) <= size / 2 + NOISE_MARGIN * noise
+            return np.where(straight, self._gather(rises, batch).real, np.nan), noise + EPS * size
 
-        value, error = slope(rise, noise)
+        value, error = slope(rise)
         return Slope(value / reach, error / reach)
 
 

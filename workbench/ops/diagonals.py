@@ -113,7 +113,7 @@ class Eye(Banded):
 class DiagPart(Banded):
     name = "diag_part"
     operands = (Operand("a"),)
-    options = {"k": Diagonals(), "padding": Scalar(0, 7 - 2j, finite=False)}
+    options = {"k": Diagonals(), "padding": Scalar(0, 7 - 2j, is_entry=True)}
 
     def __call__(self, a: Array, *, k: Offsets = 0, padding: complex = 0, backend: str | None = None) -> Array:
         """Diagonal `k`, or the band `k=(low, high)` stacked highest first, left-aligned and padded."""

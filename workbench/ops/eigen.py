@@ -50,19 +50,36 @@ def _match(cost: np.ndarray) -> np.ndarray:
     return order
 
 
-def _spectrum_errors(a: np.ndarray, w: np.ndarray) -> np.ndarray:
-    """Each eigenvalue's distance from its match in the reference, over ε·‖A‖ times its condition number."""
+def _balanced(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """D⁻¹·A·D and D's diagonal, as a column, from LAPACK's balancing.
+
+    An eigensolver that balances is backward stable for that matrix, and can be far from it for A.
+    """
+    from scipy.linalg import matrix_balance
+
+    scales = np.ones((*a.shape[:-1], 1))
+    for index in np.ndindex(a.shape[:-2]):
+        scales[index] = matrix_balance(lift(a[index]))[1].sum(axis=1, keepdims=True)
+    return lift(a) * (scales.swapaxes(-1, -2) / scales), scales
+
+
+def _spectrum_errors(a: np.ndarray, balanced: np.ndarray, scales: np.ndarray, w: np.ndarray) -> np.ndarray:
+    """Each eigenvalue's distance from its match in the reference, over ε·‖A‖ times its condition number.
+
+    That is taken for A or for its balanced form, whichever allows more.
+    """
     from scipy.linalg import eig as eig_both_sides
 
     errors = np.zeros(w.shape)
     for index in np.ndindex(w.shape[:-1]):
-        scale = max(abs(lift(a[index])).max(), np.finfo(float).smallest_normal)
-        unit = lift(a[index]) / scale
-        expected, left, right = eig_both_sides(unit, left=True)
-        distances = abs(expected[:, None] - lift(w[index]) / scale)
-        ratios = quotient(
-            distances * abs((left.conj() * right).sum(axis=0))[:, None], dtypes.eps(w.dtype) * norm1(unit)
+        size = max(abs(balanced[index]).max(), np.finfo(float).smallest_normal)
+        expected, left, right = eig_both_sides(balanced[index] / size, left=True)
+        lengths = np.linalg.norm(wide(left) / scales[index], axis=0) * np.linalg.norm(
+            wide(right) * scales[index], axis=0
         )
+        norms = np.maximum(norm1(wide(balanced[index])), norm1(wide(a[index])) * lengths) / size
+        allowed = dtypes.eps(w.dtype) * norms / abs((left.conj() * right).sum(axis=0))
+        ratios = quotient(abs(expected[:, None] - lift(w[index]) / size), allowed[:, None])
         errors[index] = np.take_along_axis(ratios, _match(ratios**2)[:, None], -1)[:, 0]
     return errors
 
@@ -124,10 +141,21 @@ class Eig(Solver):
     def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
         (a,), (w, v) = inputs, outputs
         limit, eps = grown(20, a.shape[-1], 4), dtypes.eps(a.dtype)
-        residual = norm1(precise_product(a, v) - wide(v) * wide(w)[..., None, :])
-        yield Measure("residual", quotient(residual, norm1(wide(a)) * norm1(wide(v)) * eps), limit)
+        balanced, scales = _balanced(a)
+        residuals = abs(precise_product(a, v) - wide(v) * wide(w)[..., None, :]).sum(axis=-2)
+        plain = (norm1(wide(a)) * norm1(wide(v)))[..., None]
+        after_balancing = (norm1(wide(balanced))[..., None] * scales.max(axis=-2)) * abs(wide(v) / scales).sum(axis=-2)
+        yield Measure("residual", quotient(residuals, np.maximum(plain, after_balancing) * eps).max(axis=-1), limit)
         # Duplicated eigenpairs would pass the residual. The reference spectrum may err by as much again.
-        yield Measure("distance from the spectrum", _spectrum_errors(a, w).max(axis=-1), 2 * limit)
+        yield Measure("distance from the spectrum", _spectrum_errors(a, balanced, scales, w).max(axis=-1), 2 * limit)
+        # A rounding error can make a repeated eigenvalue defective, but a diagonal matrix needs no arithmetic.
+        diagonal = ~a[..., ~np.eye(a.shape[-1], dtype=bool)].any(axis=-1)
+        if diagonal.any():
+            yield Measure(
+                "condition of a diagonal matrix's eigenvectors",
+                np.where(diagonal, np.linalg.cond(lift(v)), 0),
+                eps**-0.5,
+            )
         lengths = np.sqrt((abs(wide(v)) ** 2).sum(axis=-2))
         yield Measure("error in the eigenvectors' length", quotient(abs(lengths - 1).max(axis=-1), eps), limit, "scale")
         leads = np.where(v.imag == 0, wide(v).real, 0).max(axis=-2)
@@ -136,7 +164,11 @@ class Eig(Solver):
 
     def rounding(self, inputs: tuple, options: Options) -> list[Array]:
         """The QR algorithm is stable in norm, not entry by entry, and moves each eigenvalue by a few ε·‖A‖."""
-        return [2 * np.linalg.norm(inputs[0], axis=(-2, -1), keepdims=True)]
+        (a,), (balanced, scales) = inputs, _balanced(inputs[0])
+        plain, after_balancing = (
+            np.linalg.norm(wide(x), axis=(-2, -1), keepdims=True).astype(float) for x in (a, balanced)
+        )
+        return [2 * np.maximum(plain, after_balancing * (scales / scales.swapaxes(-1, -2)))]
 
     def smooth_near(self, outputs: tuple, options: Options) -> Callable[..., tuple]:
         """Order and phase jump under tiny steps: match the eigenvalues, then turn each vector to its match."""
@@ -161,8 +193,9 @@ class Eig(Solver):
 
     def gradient_obstacle(self, inputs: tuple, outputs: tuple) -> str | None:
         (a,), (w, _) = inputs, outputs
-        gaps = abs(w[..., :, None] - w[..., None, :]) + np.diag(np.full(w.shape[-1], np.inf))
-        if (gaps.min(axis=(-2, -1)) <= dtypes.eps(dtypes.FLOAT64) ** 0.5 * norm1(a)).any():
+        gaps = abs(wide(w)[..., :, None] - wide(w)[..., None, :]) + np.diag(np.full(w.shape[-1], np.inf))
+        closeness = max(dtypes.eps(dtypes.FLOAT64) ** 0.5, 10 * dtypes.eps(w.dtype))
+        if (gaps.min(axis=(-2, -1)) <= closeness * norm1(wide(a))).any():
             return "eigenvalues coincide, or nearly: the eigenvectors' gradient is undefined"
         return None
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from workbench import dtypes, lapack
-from workbench.arrays import Array, Shape, apply_trans, broadcast_shapes, conj, namespace
+from workbench.arrays import Array, Shape, apply_trans, broadcast_shapes, namespace
 from workbench.ops.operation import Operand, Options, Spec, require_shape
 from workbench.ops.options import TRANS
 from workbench.ops.ratios import (
@@ -150,6 +150,13 @@ class FromFactors(Solver):
     def operands_from(self, matrix: np.ndarray, options: Options) -> tuple[np.ndarray, ...]:
         return getrf(matrix)[:2]
 
+    def admissible_step(self, place: int, x: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """U has the matrix's scale and L has none, so each moves in proportion to its own."""
+        if place > 0:
+            return step
+        scale = abs(np.triu(x)).max(axis=(-2, -1), keepdims=True)
+        return step * np.where(np.tri(x.shape[-1], k=-1, dtype=bool), 1, scale) / np.maximum(scale, 1)
+
 
 class LuSolve(FromFactors, SystemSolver):
     name = "lu_solve"
@@ -170,15 +177,11 @@ class LuSolve(FromFactors, SystemSolver):
         return self._call((lu, pivots, b), backend, return_info, trans=trans)
 
     def reference(self, lu: Array, pivots: Array, b: Array, *, trans: str) -> tuple[Array, ...]:
-        getrs, code = lapack.routine("getrs", lu.dtype), "NTCR".index(trans) % 3
-
-        def substitute(factors: np.ndarray, swaps: np.ndarray, sides: np.ndarray) -> tuple:
-            # getrs makes the pivots 1-based in place for a moment, which another thread must not see.
-            x = getrs(factors, swaps[0].copy(), sides, trans=code)[0] if sides.size else sides
-            return x, lapack.zero_pivot(factors)
-
-        operands = [conj(lu) if trans == "R" else lu, pivots[..., None, :], b]
-        return lapack.each_matrix(substitute, operands, [(b.shape[-2:], lu.dtype)])
+        return lapack.each_matrix(
+            lambda factors, swaps, sides: lapack.getrs(factors, swaps[0], sides, trans),
+            [lu, pivots[..., None, :], b],
+            [(b.shape[-2:], lu.dtype)],
+        )
 
     def rule(
         self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, *, trans: str
@@ -215,9 +218,8 @@ class LuInverse(FromFactors):
         return self._call((lu, pivots), backend, return_info)
 
     def reference(self, lu: Array, pivots: Array) -> tuple[Array, ...]:
-        getri, workspace = lapack.routine("getri", lu.dtype), max(64 * lu.shape[-1], 1)
         return lapack.each_matrix(
-            lambda factors, swaps: getri(factors, swaps[0].copy(), lwork=workspace),
+            lambda factors, swaps: lapack.getri(factors, swaps[0]),
             [lu, pivots[..., None, :]],
             [(lu.shape[-2:], lu.dtype)],
         )

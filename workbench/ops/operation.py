@@ -94,6 +94,8 @@ class Operation(Step):
             known = ", ".join(self.options) or "none"
             raise TypeError(f"{self.name} has no option {min(unknown)!r}; its options are: {known}")
         given = {**self.defaults, **options}
+        if missing := [name for name, value in given.items() if value is inspect.Parameter.empty]:
+            raise TypeError(f"{self.name} needs the option {missing[0]!r}")
         return {name: option.parse(name, given[name], dtype) for name, option in self.options.items()}
 
     def ranks(self, shapes: Sequence[Shape], options: Options) -> list[int]:
@@ -201,8 +203,8 @@ class Operation(Step):
         """These cotangents, made into those of a loss that has a gradient here."""
         return cotangents
 
-    def admissible_step(self, step: np.ndarray) -> np.ndarray:
-        """This change of an input, kept within the input's structure."""
+    def admissible_step(self, place: int, x: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """This random direction for input `place`, which is x, made to suit its structure."""
         return step
 
     def gradient_obstacle(self, inputs: tuple, outputs: tuple) -> str | None:
@@ -235,7 +237,7 @@ class Operation(Step):
 
     def cost(self, shapes: Sequence[Shape], dtype: Any, **options: Any) -> Cost:
         dtype = dtypes.parse(dtype)
-        options = self.parse_options(options, dtype)
+        options = self.parse_options(options if self.operands else {**options, "dtype": dtype}, dtype)
         batch, outputs = self.contract(shapes, dtype, options)
         cores = [shape[len(leading) :] for shape, leading in zip(shapes, self.batches(shapes, options), strict=True)]
         flops = prod(batch) * self.multiply_adds(cores, options) * (8 if dtypes.is_complex(dtype) else 2)

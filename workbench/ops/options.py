@@ -57,15 +57,16 @@ class Flag(Option):
 class Scalar(Option):
     """Rounded to the operands' precision, and kept as a Python number, which NumPy does not promote."""
 
-    def __init__(self, *samples: complex, finite: bool = True) -> None:
-        self._samples, self._finite = samples, finite
+    def __init__(self, *samples: complex, is_entry: bool = False) -> None:
+        """An entry is stored, not computed with: it has the operands' own type, and may be NaN or infinite."""
+        self._samples, self._is_entry = samples, is_entry
 
     def parse(self, name: str, value: Any, dtype: np.dtype) -> complex:
         if getattr(value, "shape", None) == ():
             value = value.item()
         if not isinstance(value, numbers.Complex):
             raise TypeError(f"{name} must be a number, not {value!r}")
-        wide = dtypes.arithmetic(dtype)
+        wide = dtype if self._is_entry else dtypes.arithmetic(dtype)
         if value.imag != 0 and not dtypes.is_complex(wide):
             raise TypeError(f"{name}={value} is complex, but the operands are {dtype}")
         number: Any = value if dtypes.is_complex(wide) else value.real
@@ -78,7 +79,7 @@ class Scalar(Option):
                 rounded = wide.type(number).item()
         except OverflowError:
             raise ValueError(f"{name} is too large for {wide}") from None
-        if not cmath.isfinite(rounded) and (self._finite or cmath.isfinite(number)):
+        if not cmath.isfinite(rounded) and (not self._is_entry or cmath.isfinite(number)):
             raise ValueError(f"{name}={value} is not a finite {wide}")
         return rounded
 

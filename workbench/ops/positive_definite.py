@@ -26,8 +26,8 @@ class Cholesky(Solver):
         return self._call((a,), backend, return_info, upper=upper)
 
     def reference(self, a: Array, *, upper: bool) -> tuple[Array, ...]:
-        potrf, named = lapack.routine("potrf", a.dtype), np.triu(a) if upper else np.tril(a)
-        return lapack.each_matrix(lambda matrix: potrf(matrix, lower=not upper), [named], [(a.shape[-2:], a.dtype)])
+        named = np.triu(a) if upper else np.tril(a)
+        return lapack.each_matrix(lambda matrix: lapack.potrf(matrix, upper=upper), [named], [(a.shape[-2:], a.dtype)])
 
     def rule(
         self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, *, upper: bool
@@ -61,7 +61,7 @@ class Cholesky(Solver):
         roots = np.sqrt(abs(inputs[0].diagonal(axis1=-2, axis2=-1)))
         return [roots[..., :, None] * roots[..., None, :]]
 
-    def admissible_step(self, step: np.ndarray) -> np.ndarray:
+    def admissible_step(self, place: int, x: np.ndarray, step: np.ndarray) -> np.ndarray:
         return (step + adjoint_of(step)) / 2**0.5
 
     def unread(self, shapes: Sequence[Shape], options: Options) -> dict[int, np.ndarray | bool]:

@@ -167,6 +167,7 @@ class Gemm(Product):
 
     def special_cases(self, dtype: np.dtype) -> Iterator[tuple[tuple[Shape, ...], str, Options]]:
         yield ((2, 3), (3, 2)), "random", {}
+        yield ((2, 3), (3, 2), (2, 2)), "random", {"alpha": 0, "beta": 2}
         for family in ("ones", "positive", "random"):
             yield ((2, LONG_SUM), (LONG_SUM, 3)), family, {}
         yield ((LONG_SUM, 2), (2, 3)), "random", {}  # here the long sum is in b's gradient
@@ -237,6 +238,7 @@ class Gemv(Product):
     def special_cases(self, dtype: np.dtype) -> Iterator[tuple[tuple[Shape, ...], str, Options]]:
         for family in ("ones", "positive", "random"):
             yield ((3, LONG_SUM), (LONG_SUM,)), family, {}
+        yield ((2, 3), (3,), (2,)), "random", {"alpha": 0, "beta": 2}
         yield ((LONG_SUM, 3), (LONG_SUM,)), "ones", {"trans": "T"}
 
     def multiply_adds(self, cores: Sequence[Shape], options: Options) -> float:

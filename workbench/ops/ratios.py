@@ -46,6 +46,13 @@ def adjoint_of(a: np.ndarray) -> np.ndarray:
     return conj(a).swapaxes(-1, -2)
 
 
+def equilibrate(a: np.ndarray) -> np.ndarray:
+    """With its rows, then its columns, scaled to a largest entry of 1."""
+    for axis in (-1, -2):
+        a = a / np.maximum(abs(a).max(axis=axis, keepdims=True), np.finfo(float).smallest_normal)
+    return a
+
+
 def precise_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """a·b, as `wide`, with a rounding error far below the operands' own.
 

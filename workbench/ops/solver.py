@@ -64,7 +64,7 @@ def getrf(a: np.ndarray) -> tuple[np.ndarray, ...]:
     """`(lu, pivots, info)`; a singular matrix is factored to the end."""
     n = a.shape[-1]
     results = [((n, n), a.dtype), ((n,), np.dtype(np.int32))]
-    return lapack.each_matrix(lapack.routine("getrf", a.dtype), [a], results, keep_singular=True)
+    return lapack.each_matrix(lapack.getrf, [a], results, keep_singular=True)
 
 
 def pivot_growth(a: np.ndarray, *, either_way: bool = True) -> np.ndarray:

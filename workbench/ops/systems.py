@@ -32,11 +32,9 @@ class Solve(SystemSolver):
         return self._call((a, b), backend, return_info, adjoint=adjoint)
 
     def reference(self, a: Array, b: Array, *, adjoint: bool) -> tuple[Array, ...]:
-        getrf, getrs = lapack.routine("getrf", a.dtype), lapack.routine("getrs", a.dtype)
-
         def factor_and_substitute(matrix: np.ndarray, sides: np.ndarray) -> tuple:
-            lu, pivots, info = getrf(matrix)
-            return getrs(lu, pivots, sides, trans=2 if adjoint else 0)[0] if sides.size else sides, info
+            lu, pivots, _ = lapack.getrf(matrix)
+            return lapack.getrs(lu, pivots, sides, "C" if adjoint else "N")
 
         return lapack.each_matrix(factor_and_substitute, [a, b], [(b.shape[-2:], a.dtype)])
 

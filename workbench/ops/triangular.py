@@ -1,12 +1,13 @@
 """trsm."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from workbench import lapack
-from workbench.arrays import Array, Shape, apply_trans, conj
+from workbench.arrays import Array, Shape, apply_trans
 from workbench.ops.operation import Operand, Options, Spec
 from workbench.ops.options import ALPHA, TRANS, Choice, Flag
 from workbench.ops.ratios import Measure, system_residual, wide
@@ -72,21 +73,13 @@ class Trsm(SystemSolver):
     def reference(
         self, a: Array, b: Array, *, alpha: complex, side: str, lower: bool, trans: str, unit_diagonal: bool
     ) -> tuple[Array, ...]:
-        from scipy.linalg import get_blas_funcs
-
-        trsm = get_blas_funcs("trsm", dtype=a.dtype)
-        a = read_triangle(a, lower=lower, unit_diagonal=unit_diagonal)
-        flags = {
-            "side": side == "right",
-            "lower": lower,
-            "trans_a": "NTCR".index(trans) % 3,
-            "diag": unit_diagonal,
-        }
-
-        def substitute(matrix: np.ndarray, sides: np.ndarray) -> tuple:
-            return trsm(alpha, matrix, sides, **flags) if sides.size else sides, lapack.zero_pivot(matrix)
-
-        return lapack.each_matrix(substitute, [conj(a) if trans == "R" else a, b], [(b.shape[-2:], a.dtype)])
+        a = apply_trans(read_triangle(a, lower=lower, unit_diagonal=unit_diagonal), trans)
+        # x·A = b is Aᵀ·xᵀ = bᵀ.
+        mirror = "T" if side == "right" else "N"
+        a, b, lower = apply_trans(a, mirror), apply_trans(b, mirror), lower ^ (trans in "TC") ^ (side == "right")
+        substitute = functools.partial(lapack.trsm, lower=lower, unit_diagonal=unit_diagonal)
+        x, info = lapack.each_matrix(substitute, [a, b if alpha == 1 else alpha * b], [(b.shape[-2:], a.dtype)])
+        return np.ascontiguousarray(apply_trans(x, mirror)), info
 
     def rule(
         self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, **options: Any

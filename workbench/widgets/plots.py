@@ -28,8 +28,8 @@ def sweep_figure(frame: pd.DataFrame, title: str) -> Figure:
     _draw(right, gradient, "resolution")
     right.axhline(COARSEST, label="inconclusive above", **LIMIT)
     right.set(title="How small a gradient error would show?", ylabel="resolution (relative error)")
-    for axes in (left, right):
-        axes.legend(fontsize=8, frameon=False, loc="lower right")
+    left.legend(fontsize=8, frameon=False, loc="upper left", ncols=3)
+    right.legend(fontsize=8, frameon=False, loc="lower right")
     return figure
 
 
