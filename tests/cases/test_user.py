@@ -81,7 +81,7 @@ SOLVERS = names(lambda op: op.can_fail)
 
 @pytest.mark.parametrize("scale", [1e-300, 1e-18, 1e12, 1e20, 1e300])
 def test_no_false_alarm_at_any_scale(scale, own_backend):
-    frame = wb.verify(SOLVERS, backend=own_backend, matrices=[(DEFINITE + np.diag([0, 1, 2, 3])) * scale]).to_frame()
+    frame = wb.verify(SOLVERS, backend=own_backend, matrices=[(DEFINITE + np.diag([3, 0, 2, 1])) * scale]).to_frame()
     assert "fail" not in set(frame.status)
     if 1e-20 < scale < 1e21:
         assert set(frame[frame.dtype == "float64"].status) == {"pass"}

@@ -51,7 +51,8 @@ class UserMatrix:
 
     def objection(self, op: Operation, dtype: np.dtype) -> str | None:
         """Why the operation does not apply to this matrix in this dtype, if it does not."""
-        return next(self._objections(op, dtype), None)
+        with np.errstate(all="ignore"):
+            return next(self._objections(op, dtype), None)
 
     def _objections(self, op: Operation, dtype: np.dtype) -> Iterator[str]:
         a = self.values

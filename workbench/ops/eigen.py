@@ -173,12 +173,13 @@ class Eig(Solver):
     def smooth_near(self, outputs: tuple, options: Options) -> Callable[..., tuple]:
         """Order and phase jump under tiny steps: match the eigenvalues, then turn each vector to its match."""
         anchor_w, anchor_v = map(lift, outputs)
+        radius = abs(anchor_w).max(axis=-1, initial=np.finfo(float).smallest_normal)[..., None, None]
         is_lead = _is_lead(anchor_v)
         anchor_lead = _pick(anchor_v, is_lead)
 
         def follow(a: np.ndarray) -> tuple:
             w, v, _ = lapack.eig(a)
-            order = _match(abs(anchor_w[..., :, None] - w[..., None, :]))
+            order = _match(quotient(abs(anchor_w[..., :, None] - w[..., None, :]), radius))
             v = np.take_along_axis(v, order[..., None, :], -1)
             turn = anchor_lead / _pick(v, is_lead)
             return np.take_along_axis(w, order, -1), v * (turn / abs(turn))
