@@ -5,8 +5,14 @@ import workbench as wb
 from tests.support import names
 from workbench import catalogue
 
-# cuSOLVER takes a millisecond or more for each matrix.
-TOO_SLOW = {"cupy": "eig/*/70000x*"}
+# cuBLAS's complex LU is wrong at these scales; a test below shows it, and that the report says so.
+CUBLAS_FAULTS = [
+    f"{op}/complex*/{family}/*"
+    for op in ("lu_factor", "solve", "inv")
+    for family in ("near-underflow", "near-overflow", "tiny-pivots")
+]
+# cuSOLVER's eig takes a millisecond or more for each matrix.
+LEFT_OUT = {"cupy": [*CUBLAS_FAULTS, "eig/*/70000x*"]}
 
 
 def assert_all_pass(report):
@@ -16,11 +22,20 @@ def assert_all_pass(report):
 
 @pytest.mark.parametrize("op", names())
 def test_every_operation_passes(op, backend):
-    report = wb.verify(op, backend=backend, exclude=TOO_SLOW.get(backend))
+    report = wb.verify(op, backend=backend, exclude=LEFT_OUT.get(backend))
     assert_all_pass(report)
     frame = report.to_frame()
     assert set(frame.dtype) == {dtype.name for dtype in catalogue.find(op).dtypes}
     assert set(frame.check) == ({"forward"} if op == "eye" else {"forward", "gradient"})
+
+
+@pytest.mark.parametrize("gpu_backend", [pytest.param("cupy", marks=pytest.mark.gpu)], indirect=True)
+def test_the_verdict_on_cublas_at_extreme_scales_is_what_cupy_alone_shows(gpu_backend):
+    import cupy
+
+    a = cupy.asarray([np.eye(2) * 1e-30] * 2, np.complex64)
+    cupy_is_right = np.allclose(cupy.linalg.solve(a, a).get(), np.eye(2))
+    assert wb.verify(backend=gpu_backend, cases=CUBLAS_FAULTS).status == ("pass" if cupy_is_right else "fail")
 
 
 @pytest.mark.slow

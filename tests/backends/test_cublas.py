@@ -55,11 +55,11 @@ class ColumnMajor:
         return getattr(self, name[1:])(BY_PREFIX[name[0]], *arguments)
 
     @staticmethod
-    def _gemm(dtype, scalar, transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc):
+    def _gemm(dtype, scalar, transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, out=None):
         wide = np.result_type(scalar, np.float32)
         a = op(matrix(a, *((k, m) if transa else (m, k)), lda, dtype).astype(wide), transa)
         b = op(matrix(b, *((n, k) if transb else (k, n)), ldb, dtype).astype(wide), transb)
-        c, (alpha,), (beta,) = matrix(c, m, n, ldc, dtype), vector(alpha, 1, scalar), vector(beta, 1, scalar)
+        c, (alpha,), (beta,) = matrix(c, m, n, ldc, out or dtype), vector(alpha, 1, scalar), vector(beta, 1, scalar)
         c[...] = alpha * (a @ b) + (beta * c.astype(wide) if beta else 0)
 
     def gemmStridedBatchedEx(
@@ -87,28 +87,15 @@ class ColumnMajor:
         compute,
         algorithm,
     ):
-        assert atype == btype == ctype
+        assert atype == btype
+        assert ctype == atype or (atype in (2, 14) and (ctype, compute) == (0, 68))
         dtype = BY_CODE[atype]
         scalar = {64: np.float16, 68: np.float32, 70: np.float64}[compute]
         scalar = np.result_type(scalar, np.complex64) if atype in (4, 5) else scalar
-        for at in range(0, count * np.dtype(dtype).itemsize, np.dtype(dtype).itemsize):
-            self._gemm(
-                dtype,
-                scalar,
-                transa,
-                transb,
-                m,
-                n,
-                k,
-                alpha,
-                a + at * sa,
-                lda,
-                b + at * sb,
-                ldb,
-                beta,
-                c + at * sc,
-                ldc,
-            )
+        size, out = np.dtype(dtype).itemsize, BY_CODE[ctype]
+        for i in range(count):
+            x, y, z = a + i * size * sa, b + i * size * sb, c + i * np.dtype(out).itemsize * sc
+            self._gemm(dtype, scalar, transa, transb, m, n, k, alpha, x, lda, y, ldb, beta, z, ldc, out)
 
     def gemmBatched(self, dtype, transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, count):
         for x, y, z in zip(*(vector(table, count, np.int64) for table in (a, b, c)), strict=True):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench import dtypes
-from workbench.arrays import Array, MatrixList, Shape, broadcast_shapes, conj, stacked
+from workbench.arrays import Array, MatrixList, Shape, broadcast_shapes, cast, conj, stacked
 from workbench.cuda.views import View, merge_axes
 from workbench.limits import MAX_DIMENSION
 
@@ -61,9 +61,10 @@ class Cublas:
         m, k = a.shape[-2:] if trans[0] in "NR" else a.shape[:-3:-1]
         n = b.shape[-1] if trans[1] in "NR" else b.shape[-2]
         batch = broadcast_shapes(*(x.shape[:-2] for x in (a, b, c) if x is not None))
-        out = self.xp.zeros((*batch, m, n), a.dtype) if beta == 0 else self._copy(stacked(c), batch)
+        # Given a half-precision addend, some of cuBLAS's kernels round the product before they add it.
+        out = self.xp.zeros((*batch, m, n), a.dtype) if beta == 0 else self._copy(cast(stacked(c), accumulator), batch)
         if out.size == 0:
-            return out
+            return cast(out, a.dtype)
         a, b = (conj(stacked(x)) if letter == "R" else x for x, letter in zip((a, b), trans, strict=True))
         scalars = np.array([alpha, beta], accumulator)
         alpha_at, beta_at = scalars.ctypes.data, scalars[1:].ctypes.data
@@ -82,10 +83,10 @@ class Cublas:
         kind = DATA_TYPE[a.dtype.name]
         strided = [self._strided(stacked(x), batch) for x in (b, a)]
         operands = [value for x, lead, stride in strided for value in (self._address(x), kind, lead, stride)]
-        target = self._address(out), kind, n, m * n
+        target = self._address(out), DATA_TYPE[out.dtype.name], n, m * n
         compute = COMPUTE_TYPE[dtypes.real_of(accumulator).name]
         self._call("gemmStridedBatchedEx", *head, *operands, beta_at, *target, count, compute, DEFAULT_ALGORITHM)
-        return out
+        return cast(out, a.dtype)
 
     def trsm(
         self, a: Array, b: Array, *, alpha: complex, side: str, lower: bool, trans: str, unit_diagonal: bool

@@ -16,7 +16,9 @@ BLOCK_THREADS = 256
 """Of the kernels above that size."""
 
 WARP = 32
-BYTES_PER_LANE = 128
+BYTES_PER_LANE = 256
+"""Of a lane's share of all its tiles. Fewer lanes exchange less, but take more shared memory for each warp; of 64,
+128 and 256 bytes a tile, this was the best on an H100 for most kernels."""
 SHARED_BYTES_PER_BLOCK = 20_000
 
 
@@ -31,7 +33,7 @@ def sides_for(n: int, columns: int) -> str:
 
 @functools.cache
 def _shape_team(file: str, name: str, dtype: np.dtype, size: int, tiles: int, extra: tuple) -> tuple[Kernel, int, int]:
-    lanes = min(max(size * size * dtype.itemsize // BYTES_PER_LANE, 1), size)
+    lanes = min(max(tiles * size * size * dtype.itemsize // BYTES_PER_LANE, 1 if size == 4 else 2), size)
     shared_per_warp = WARP // lanes * tiles * size * (size + 4) * dtype.itemsize
     warps = min(max(SHARED_BYTES_PER_BLOCK // shared_per_warp, 1), 4)
     kernel = Kernel.of(file, name, instantiate("Team", dtype, size, lanes, warps), *extra)
