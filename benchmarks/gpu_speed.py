@@ -1,7 +1,8 @@
 """Our kernels beside cuBLAS (the cupy backend) and PyTorch, on a GPU: `make gpu-benchmark`.
 
-Device time by events, for data already on the card and several times its cache; the median of five calls after
-a warm-up. Each contender's result is compared with ours before it is timed. None waits for `info`.
+A whole call between two events, its Python included, on data that is already on the card; the median of five after
+a warm-up. Each contender's result is compared with ours before it is timed. The cupy backend's time includes its
+changes of layout and its look at `info`.
 """
 
 import functools

@@ -32,9 +32,14 @@ def test_every_operation_passes(op, backend):
 @pytest.mark.parametrize("gpu_backend", [pytest.param("cupy", marks=pytest.mark.gpu)], indirect=True)
 def test_the_verdict_on_cublas_at_extreme_scales_is_what_cupy_alone_shows(gpu_backend):
     import cupy
+    import cupyx
 
-    a = cupy.asarray([np.eye(2) * 1e-30] * 2, np.complex64)
-    cupy_is_right = np.allclose(cupy.linalg.solve(a, a).get(), np.eye(2))
+    a = cupy.asarray([np.roll(np.eye(6), 1, axis=0) * 1e-30] * 2, np.complex64)
+    try:
+        with cupyx.errstate(linalg="raise"):
+            cupy_is_right = np.allclose(cupy.linalg.solve(a, a).get(), np.eye(6))
+    except np.linalg.LinAlgError:
+        cupy_is_right = False
     assert wb.verify(backend=gpu_backend, cases=CUBLAS_FAULTS).status == ("pass" if cupy_is_right else "fail")
 
 

@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from tools.kernel_coverage import kernels_by_case
-from workbench import backends, dtypes
+from workbench import backends, dtypes, lapack
 from workbench.arrays import each
 from workbench.cases.case import Case
 from workbench.cases.layouts import arrange
@@ -39,6 +39,8 @@ def covering_cases() -> list[Case]:
 def launch(case_ids: list[str]) -> None:
     backend = backends.get("cuda")
     backend.xp.cuda.set_allocator(None)  # within a pool's large blocks, an overrun would go unseen
+    # cuSOLVER's eig reads memory that it never wrote, and initcheck's reports of that would bury any of ours.
+    backend.device.library_eig = lambda a: tuple(map(backend.xp.asarray, lapack.eig(a.get())))
     for case in map(Case.from_id, case_ids):
         inputs = tuple(each(backend.place_with_layout, arrange(x, case.layout)) for x in case.build()[0])
         outputs, _ = case.op.forward(backend, inputs, case.options)

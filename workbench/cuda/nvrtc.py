@@ -64,7 +64,7 @@ def parameter_sizes(ptx: str, symbol: str) -> list[int]:
 
 
 def resources_used(log: str, symbol: str) -> dict[str, int]:
-    """What ptxas says of one kernel. It says nothing when NVRTC answers from a cache of its own."""
+    """What ptxas says of one kernel."""
     section = log.partition(f"Compiling entry function '{symbol}'")[2].partition("Compiling entry")[0]
     patterns = {
         "registers": r"Used (\d+) registers",

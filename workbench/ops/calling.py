@@ -105,7 +105,7 @@ def call_vjp(
     )
     gradients = op.backward(request.backend, *placed, needs, request.options)
     results = [
-        None if gradient is None else request.hand_back(cast(gradient, x.dtype))
+        None if gradient is None else cast(request.hand_back(gradient), x.dtype)
         for x, gradient in zip(inputs, gradients, strict=True)
     ]
     results = [
