@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-Status = Literal["pass", "fail", "inconclusive", "unsupported"]
+Status = Literal["pass", "fail", "inconclusive", "unsupported", "waived"]
 Check = Literal["forward", "gradient"]
 
 
@@ -33,3 +33,9 @@ class Result:
     """A well-conditioned built-in case: left inconclusive, it keeps the report from passing."""
     again: str = ""
     """A line of Python that runs this case again."""
+    evidence: str = ""
+    """Why the cause was named."""
+    smallest: str = ""
+    """The id of the smallest case found that fails in the same way. `again` then runs that one."""
+    waiver: str = ""
+    """On a waived failure, the reason that was given."""

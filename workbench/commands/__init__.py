@@ -1,0 +1,1 @@
+"""The subcommands. Each module here has `register(commands)`, which adds its parser and sets `run`."""
