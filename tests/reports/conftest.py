@@ -17,4 +17,4 @@ def result():
 
 @pytest.fixture
 def report():
-    return lambda *results, notes=(), **provenance: Report(results, PROVENANCE | provenance, notes)
+    return lambda *results, notes=(), partial=False, **facts: Report(results, PROVENANCE | facts, notes, partial=partial)

@@ -60,3 +60,15 @@ report.save(sys.argv[1])
 assert "matplotlib" in sys.modules and "matplotlib.pyplot" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "r.html"], check=True, cwd=Path(__file__).parents[2])
+
+
+def test_a_partial_report_never_passes(report, result):
+    made = report(result(), partial=True)
+    assert made.status == "inconclusive"
+    assert all("partial" in view for view in (str(made), made._repr_html_()))
+    assert report(result("fail"), partial=True).status == "fail"
+
+
+def test_a_waived_failure_shows_in_its_cell(report, result):
+    assert "solve     waived 1/2" in str(report(result(), result("waived")))
+    assert "solve     FAIL 1/2" in str(report(result("fail"), result("waived")))

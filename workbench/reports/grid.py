@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from workbench.reports.result import Result, Status
-from workbench.reports.verdict import judge
+from workbench.reports.verdict import judge, unsettled
 
 DTYPE_ORDER = ("int8", "float16", "bfloat16", "float32", "float64", "complex64", "complex128")
 
@@ -61,7 +61,15 @@ def tally(results: Sequence[Result]) -> Tally:
     counts = Counter(result.status for result in results)
     shares = [share_of_limit(result) for result in results if result.status == "pass"]
     worst = max((share for share in shares if not math.isnan(share)), default=math.nan)
-    return Tally("unsupported" if set(counts) == {"unsupported"} else judge(results), counts, worst)
+    return Tally(_cell_status(results, counts), counts, worst)
+
+
+def _cell_status(results: Sequence[Result], counts: Counter[Status]) -> Status:
+    if set(counts) == {"unsupported"}:
+        return "unsupported"
+    verdict = judge(results)
+    # A waived failure does not count against the report, but its cell must not read as a plain pass.
+    return "waived" if counts["waived"] and verdict != "fail" and not unsettled(results) else verdict
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,7 @@ class Grid:
 
     @property
     def shows_counts(self) -> bool:
-        return bool(self.statuses & {"fail", "inconclusive"})
+        return bool(self.statuses & {"fail", "inconclusive", "waived"})
 
 
 def grids(results: Sequence[Result]) -> list[Grid]:

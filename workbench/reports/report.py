@@ -23,24 +23,35 @@ class Report:
 
     `provenance` maps a label to its text, in the order shown, and says under "backend" what ran.
     `notes` are sentences that every view shows beside the verdict.
+    A `partial` report is of a run that was interrupted: it can fail, but never pass.
     """
 
-    def __init__(self, results: Sequence[Result], provenance: Mapping[str, str], notes: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        results: Sequence[Result],
+        provenance: Mapping[str, str],
+        notes: Sequence[str] = (),
+        *,
+        partial: bool = False,
+    ) -> None:
         if "backend" not in provenance:
             raise ValueError('a report\'s provenance must say what ran, under the key "backend"')
         self.results = tuple(results)
         self.provenance = dict(provenance)
         self.notes = tuple(notes)
+        self.partial = partial
 
     @property
     def status(self) -> Verdict:
         """One of "pass", "fail" and "inconclusive"."""
-        return judge(self.results)
+        verdict = judge(self.results)
+        return "inconclusive" if self.partial and verdict != "fail" else verdict
 
     @property
     def reason(self) -> str:
-        """One sentence on why the status is what it is."""
-        return explain(self.results)
+        """Why the status is what it is."""
+        reason = explain(self.results)
+        return f"The run was interrupted, so this report is partial. So far: {reason}" if self.partial else reason
 
     @property
     def causes(self) -> set[str]:

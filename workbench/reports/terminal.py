@@ -15,7 +15,7 @@ MOST_FINDINGS_IN_BRIEF = 3
 MOST_MESSAGE_LINES = 8
 INDENT = " " * 6
 
-CELL_WORDS = {"pass": "pass", "fail": "FAIL", "inconclusive": "inconcl.", "unsupported": "unsupp."}
+CELL_WORDS = {"pass": "pass", "fail": "FAIL", "inconclusive": "inconcl.", "unsupported": "unsupp.", "waived": "waived"}
 
 
 def render(report: "Report") -> str:
