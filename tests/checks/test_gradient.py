@@ -80,11 +80,11 @@ def test_the_vjp_is_judged_on_its_own_when_the_forward_pass_is_wrong():
 
 @pytest.mark.parametrize("pole", [1, 1e-3, 1e-8])
 def test_the_ladder_finds_a_step_that_clears_a_nearby_pole(pole):
-    value, error = slope(lambda h: (1 / (pole + h) - 1 / (pole - h), 2e-16 / pole))
+    value, error, *_ = slope(lambda h: (1 / (pole + h) - 1 / (pole - h), 2e-16 / pole))
     assert abs(value + pole**-2) <= 2 * error < 1e-8 / pole**2
 
 
 def test_the_ladder_passes_over_steps_that_fail():
-    value, _ = slope(lambda h: (np.nan if h > 1e-4 else 2 * np.sin(h), 1e-16))
+    value, *_ = slope(lambda h: (np.nan if h > 1e-4 else 2 * np.sin(h), 1e-16))
     assert value == pytest.approx(1, abs=1e-10)
     assert slope(lambda h: (np.nan, 1e-16)).error == np.inf

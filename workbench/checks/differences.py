@@ -14,6 +14,16 @@ class Slope(NamedTuple):
     value: np.ndarray
     error: np.ndarray
     """Infinite where no step gave an answer."""
+    steps: np.ndarray
+    """The ladder, coarsest first, relative to the input's size."""
+    step_values: np.ndarray
+    step_errors: np.ndarray
+    """With an entry for each step along the first axis; the step of least error was taken."""
+
+    def per_unit(self, reach: np.ndarray) -> "Slope":
+        return Slope(
+            self.value / reach, self.error / reach, self.steps, self.step_values / reach, self.step_errors / reach
+        )
 
 
 def slope(rise: Callable[[float], tuple[np.ndarray, np.ndarray]]) -> Slope:
@@ -45,4 +55,7 @@ def slope(rise: Callable[[float], tuple[np.ndarray, np.ndarray]]) -> Slope:
         errors[k] = np.maximum(errors[k], dissent.max(axis=0))
     errors = np.where(np.isnan(errors), np.inf, errors)
     best = errors.argmin(axis=0)[None]
-    return Slope(np.take_along_axis(values, best, 0)[0], np.take_along_axis(errors, best, 0)[0])
+    steps = FIRST_STEP / float(SHRINK) ** np.arange(1, len(values))
+    return Slope(
+        np.take_along_axis(values, best, 0)[0], np.take_along_axis(errors, best, 0)[0], steps, values[:-1], errors
+    )

@@ -178,8 +178,7 @@ class Witnesses:
             straight = self._norm(bends, batch) <= size / 2 + NOISE_MARGIN * noise
             return np.where(straight, self._gather(rises, batch).real, np.nan), noise + EPS * size
 
-        value, error = slope(rise)
-        return Slope(value / reach, error / reach)
+        return slope(rise).per_unit(reach)
 
 
 def _largest(x: np.ndarray, batch: Shape) -> np.ndarray:

@@ -30,6 +30,8 @@ class Findings:
     on_matrices: list[Finding]
     """What could not be judged on users' matrices. The full views never cut this short."""
     unsupported: list[Finding]
+    waived: list[Finding]
+    """Failures that a waiver covers. Each one's `extent` begins with the reason that was given."""
     remark: str
     """A count of the built-in cases that may be inconclusive."""
 
@@ -58,22 +60,35 @@ def gather(results: Sequence[Result]) -> Findings:
         undecided=_by_fault(undecided, name_backend),
         on_matrices=_by_message(on_matrices, name_backend),
         unsupported=_by_message(unsupported, name_backend),
+        waived=_by_fault([result for result in results if result.status == "waived"], name_backend),
         remark=remark,
     )
 
 
+def _fault(result: Result) -> tuple:
+    """Some causes say too little to show that two failures are one fault; there the evidence must match too."""
+    vague = result.cause in (None, "unknown", "error", "option", "crash")
+    return result.backend, result.op, result.cause, result.waiver, (result.check, result.evidence) if vague else None
+
+
 def _by_fault(results: Sequence[Result], name_backend: bool) -> list[Finding]:
     findings = []
-    for group in grouped(results, lambda r: (r.backend, r.op, r.check, r.operand, r.cause)).values():
+    for group in grouped(results, _fault).values():
         # A well-conditioned case with a short id, hence small shapes, is the easiest to debug.
-        example = min(group, key=lambda result: (not result.must_conclude, len(result.case)))
+        example = min(group, key=lambda result: (not result.smallest, not result.must_conclude, len(result.case)))
+        cause = ". ".join(filter(None, [example.cause or "unknown", example.evidence]))
+        extent = [
+            f"waived: {example.waiver}" if example.waiver else "",
+            _extent(group),
+            f"smallest case that fails: {example.smallest}" if example.smallest not in ("", example.case) else "",
+        ]
         finding = Finding(
             example.status,
             _title(example, subject(example), example.dtype, name_backend),
             case=example.case,
             message=example.message or _measurement(example),
-            cause=(example.cause or "unknown") if example.status == "fail" else "",
-            extent=_extent(group),
+            cause=cause if example.status in ("fail", "waived") else "",
+            extent="; ".join(filter(None, extent)),
             again=example.again,
         )
         findings.append(finding)
@@ -105,5 +120,7 @@ def _extent(group: Sequence[Result]) -> str:
     if len(group) == 1:
         return ""
     extent = f"{len(group):,} results like this, in {listed(dtypes_of(group), most=7)}"
+    if len(subjects := {subject(result) for result in group}) > 1:
+        extent += f" ({listed(sorted(subjects))})"
     matrices = listed(result.matrix for result in group if result.matrix is not None)
     return f"{extent}, on {matrices}" if matrices else extent

@@ -47,7 +47,7 @@ def explain(results: Sequence[Result]) -> str:
     if blocking := unsettled(results):
         return _explain_unsettled(blocking)
 
-    rest = listed(f"{counts[kind]:,} {kind}" for kind in ("inconclusive", "unsupported") if counts[kind])
+    rest = listed(f"{counts[kind]:,} {kind}" for kind in ("inconclusive", "unsupported", "waived") if counts[kind])
     if not counts["pass"]:
         return f"Nothing could be judged: no result passed or failed ({rest})."
     if rest:
