@@ -152,7 +152,7 @@ def test_faults_name_the_file_the_line_and_the_cause(load, kind, body, line, cau
 
 FAULTY = {
     "the file is empty": b"",
-    "Other formats cannot be read yet": b"\x93NUMPY\x01\x00v\x00",
+    "header is damaged or cut short": b"\x93NUMPY\x01\x00v\x00",
     "not a Matrix Market file": "1,2\n3,4\n",
     "ends before the line that gives": mtx(GENERAL, "% only this"),
     "over a million characters": mtx(GENERAL, "%" * 2**21),

@@ -1,60 +1,131 @@
-"""Users' matrix files: finding, unpacking and decoding them."""
+"""Users' matrix files: finding and unpacking them, and choosing a reader."""
 
 import bz2
 import codecs
 import gzip
 import io
+import itertools
+import lzma
 import os
+import re
 import zlib
-from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from workbench.cases.matrix_market import FormatError, read_matrix_market
+from workbench.cases.matlab_files import read_mat
+from workbench.cases.matrix_market import is_banner, read_matrix_market
+from workbench.cases.numpy_files import read_npy, read_npz
+from workbench.cases.reading import FormatError, numbered_lines
+from workbench.cases.table import read_table
 
 MAX_BYTES = 2 * 1024**3
+PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+REFUSED = {
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "this is a pickle, which is never loaded. Use numpy.save",
+    (b"\x89HDF",): "this is HDF5, which is not read. Save the matrix as .npy",
+    (b"\xd0\xcf\x11\xe0",): "this is a spreadsheet; save its sheet as CSV",
+}
+LINES_BEFORE_BANNER = 20
 
 
-def load_matrix(path: str | os.PathLike[str], *, max_bytes: int = MAX_BYTES) -> np.ndarray:
-    """The dense 2-D float64 or complex128 array in a Matrix Market file, which may be compressed.
+@dataclass(frozen=True)
+class Hints:
+    """What the caller has said about the file."""
 
-    A file that is broken or ambiguous raises ValueError, naming the line and the cause. So does one whose
-    dense form would take more than `max_bytes`, before that memory is taken.
+    max_bytes: int = MAX_BYTES
+    name: str | None = None
+    batch: str | None = None
+    header: bool | None = None
+    index: bool | None = None
+    decimal: str | None = None
+
+
+def load_matrix(
+    path: str | os.PathLike[str],
+    *,
+    max_bytes: int = MAX_BYTES,
+    name: str | None = None,
+    batch: Literal["first", "last"] | None = None,
+    header: bool | None = None,
+    index: bool | None = None,
+    decimal: Literal[".", ","] | None = None,
+) -> np.ndarray:
+    """The dense float64 or complex128 matrix, or batch of matrices, in a file.
+
+    It may be Matrix Market, .npy, .npz, .mat, CSV, TSV or whitespace text, and may be compressed. One that is broken
+    or ambiguous raises ValueError, naming the line and the cause. So does one whose dense form would take more than
+    `max_bytes`, before that memory is taken. The other options settle what a file leaves open:
+
+    name: which array of a .npz or .mat file; the path may also be written "data.mat:A".
+    batch: whether a .mat array has its batch axes first or last. The result has them first.
+    header, index: whether a table's first row, or first column, of numbers is labels.
+    decimal: a table's decimal mark.
     """
+    for option, value, choices in (
+        ("batch", batch, ("first", "last")),
+        ("header", header, (True, False)),
+        ("index", index, (True, False)),
+        ("decimal", decimal, (".", ",")),
+    ):
+        if value is not None and not (value in choices and type(value) is type(choices[0])):
+            raise ValueError(f"{option} must be {choices[0]!r} or {choices[1]!r}, not {value!r}")
     file = Path(os.path.expanduser(path))
+    stem, _, suffix = str(file).rpartition(":")
+    if name is None and not file.exists() and Path(stem).is_file():
+        file, name = Path(stem), suffix
     if file.is_dir():
         raise IsADirectoryError(f"{file} is a folder, not a matrix file")
     if not file.exists():
         raise FileNotFoundError(f"{file}: no such matrix file")
-    with ExitStack() as stack:
-        raw = stack.enter_context(open(file, "rb"))
-        try:
-            return read_matrix_market(stack.enter_context(_as_text(raw)), max_bytes)
-        except FormatError as error:
-            place = f"{file}, line {error.line}" if error.line else file
-            raise ValueError(f"{place}: {error}") from None
-        except (EOFError, zlib.error, OSError) as error:
-            # gzip and bz2 report bad data as an OSError with no errno; one with an errno is the disk's.
-            if getattr(error, "errno", None) is not None:
-                raise
-            raise ValueError(f"{file}: the compressed data is damaged or cut short ({error})") from None
+    with open(file, "rb") as raw:
+        return read_matrix(raw, str(file), Hints(max_bytes, name, batch, header, index, decimal))
 
 
-def _as_text(raw: io.BufferedReader) -> io.TextIOWrapper:
-    """Goes by content, not by name: a browser may unpack a download and leave its suffix."""
-    stream: Any = raw
-    if raw.peek(2).startswith(b"\x1f\x8b"):
-        stream = gzip.GzipFile(fileobj=raw)
-    elif raw.peek(3).startswith(b"BZh"):
-        stream = bz2.BZ2File(raw)
-    start = stream.peek(512)
-    if start[257:262] == b"ustar" or start.startswith(b"PK\x03\x04"):
-        raise FormatError(
-            "this is an archive, and only Matrix Market files can be read for now. "
-            "If it holds a .mtx file, unpack it and name that file"
-        )
+def read_matrix(raw: io.BufferedReader, label: str, hints: Hints) -> np.ndarray:
+    """From an open file, which errors call `label`."""
+    try:
+        # By content, not by name: a browser may unpack a download and leave its suffix.
+        unpack = next((opener for magic, opener in PACKERS.items() if raw.peek(8).startswith(magic)), None)
+        with unpack(raw) if unpack else raw as stream:
+            return _read(stream, Path(label.lower()).suffixes, hints)
+    except FormatError as error:
+        raise ValueError(f"{label}, line {error.line}: {error}" if error.line else f"{label}: {error}") from None
+    except io.UnsupportedOperation:
+        raise ValueError(f"{label}: a binary file cannot be read from a pipe; save it first") from None
+    except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        # gzip and bz2 report bad data as an OSError with no errno; one with an errno is the disk's.
+        if getattr(error, "errno", None) is not None:
+            raise
+        raise ValueError(f"{label}: the compressed data is damaged or cut short ({error})") from None
+
+
+def _read(stream: Any, suffixes: list[str], hints: Hints) -> np.ndarray:
+    start = stream.peek(512)[:512]
+    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return read_npz(stream, hints.max_bytes, hints.name)
+    # Version 4 has no signature. "MATLAB" could also open a title.
+    if re.match(rb"MATLAB \d\.\d MAT-file", start) or (".mat" in suffixes and b"\0" in start[:4]):
+        return read_mat(stream, hints.max_bytes, hints.name, hints.batch)
+    if hints.name is not None:
+        raise FormatError(f"only a .npz or .mat file holds named arrays, so there is no {hints.name!r} in this one")
+    if start.startswith(b"\x93NUMPY"):
+        return read_npy(stream, hints.max_bytes)
+    if start[257:262] == b"ustar":
+        raise FormatError("this is an archive; unpack it and name the matrix's own file")
+    for signatures, refusal in REFUSED.items():
+        if start.startswith(signatures):
+            raise FormatError(refusal)
+
     # Windows PowerShell writes UTF-16. Comments come in any encoding, and a bad byte in a number still fails.
     wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return io.TextIOWrapper(stream, encoding="utf-16" if wide else "utf-8-sig", errors="replace")
+    with io.TextIOWrapper(stream, encoding="utf-16" if wide else "utf-8-sig", errors="replace") as text:
+        lines = numbered_lines(text)
+        opening = list(itertools.islice(lines, LINES_BEFORE_BANNER))
+        whole = itertools.chain(opening, lines)
+        # Without its banner, a .mtx file would pass for a table of three columns.
+        if {".mtx", ".mm"} & set(suffixes) or any(is_banner(line) for _, line in opening):
+            return read_matrix_market(whole, hints.max_bytes)
+        return read_table(whole, hints.max_bytes, hints.header, hints.index, hints.decimal)

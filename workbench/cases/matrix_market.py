@@ -6,32 +6,20 @@ matrix that lists both triangles, and kills the process if a last line without a
 Guarding it means parsing every number, so that is done here, and the tests hold the result against it.
 """
 
-import math
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TextIO
 
 import numpy as np
+
+from workbench.cases.reading import FormatError, check_size, quoted, real_number, result_dtype, too_large
 
 NUMBERS_PER_VALUE = {"real": 1, "double": 1, "integer": 1, "unsigned-integer": 1, "complex": 2, "pattern": 0}
 SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
 BANNER_EXAMPLE = "%%MatrixMarket matrix coordinate real general"
-LONGEST_LINE = 1 << 20
-
-# Fortran writes D or Q for the exponent, and drops the letter when the exponent has three digits.
-_FORTRAN = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))[dDqQ]([+-]?\d+)|([+-]?\d*\.\d+)([+-]\d{3})", re.ASCII)
 
 Lines = Iterator[tuple[int, list[str]]]
-
-
-class FormatError(ValueError):
-    """What is wrong with a file, and on which line if one is to blame."""
-
-    def __init__(self, message: str, line: int | None = None) -> None:
-        super().__init__(message)
-        self.line = line
 
 
 @dataclass(frozen=True)
@@ -46,43 +34,29 @@ class Header:
 
     @property
     def dtype(self) -> np.dtype:
-        return np.dtype(np.complex128 if self.field == "complex" else np.float64)
+        return result_dtype(self.field == "complex")
 
 
-def read_matrix_market(text: TextIO, max_bytes: int) -> np.ndarray:
+def read_matrix_market(text: Iterable[tuple[int, str]], max_bytes: int) -> np.ndarray:
     lines = _lines(text)
     header = _read_header(lines)
-    rows, columns = header.shape
-    # An empty axis counts as 1, or the other could be more than NumPy can index.
-    needed = max(rows, 1) * max(columns, 1) * header.dtype.itemsize
-    if needed > max_bytes:
-        raise FormatError(
-            f"a dense {rows:,} x {columns:,} {header.dtype} matrix takes {_in_units(needed)}, over the limit "
-            f"of {_in_units(max_bytes)}. Use a smaller matrix, or give load_matrix a larger max_bytes",
-            header.line,
-        )
-    return _assemble(header, *_read_entries(lines, header))
+    check_size(header.shape, header.field == "complex", max_bytes, header.line)
+    return _assemble(header, *_read_entries(lines, header, max_bytes))
 
 
-def _in_units(size: int) -> str:
-    for unit, factor in (("GiB", 2**30), ("MiB", 2**20)):
-        if size >= factor:
-            return f"{size / factor:,.2f} {unit}"
-    return f"{size:,} bytes"
+def is_banner(line: str) -> bool:
+    return line.strip().lower().lstrip("% ").startswith("matrixmarket")
 
 
-def _lines(text: TextIO) -> Lines:
+def _lines(text: Iterable[tuple[int, str]]) -> Lines:
     """The number and the words of each line that has any: the banner, then all but comments."""
     before_banner = True
-    for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE), ""), start=1):
-        if before_banner and line.strip().lower().lstrip("% ").startswith("matrixmarket"):
+    for number, line in text:
+        if before_banner and is_banner(line):
             before_banner = False
             yield number, line.strip().lstrip("% ").partition("%")[0].split()
-        # Ctrl-Z ends a file that has been through DOS tools.
-        elif words := line.partition("%")[0].rstrip("\x1a").split():
+        elif words := line.partition("%")[0].split():
             yield number, words
-        if len(line) == LONGEST_LINE:
-            raise FormatError("the line is over a million characters long", number)
 
 
 def _read_header(lines: Lines) -> Header:
@@ -92,7 +66,7 @@ def _read_header(lines: Lines) -> Header:
         raise FormatError("the file ends before the line that gives the matrix's size")
     names = ["rows", "columns", "entries"] if coordinate else ["rows", "columns"]
     if len(words) != len(names) or not all(re.fullmatch(r"\+?[0-9]{1,18}", word) for word in words):
-        raise FormatError(f"expected the size, as '{' '.join(names)}', but found {_quoted(words)}", line)
+        raise FormatError(f"expected the size, as '{' '.join(names)}', but found {quoted(*words)}", line)
     rows, columns, *declared = map(int, words)
     if symmetry != "general" and rows != columns:
         raise FormatError(f"a {symmetry} matrix must be square, but this is {rows} x {columns}", line)
@@ -113,7 +87,7 @@ def _read_banner(lines: Lines) -> tuple[bool, str, str]:
     if words[0].lower() != "matrixmarket":
         raise FormatError(
             f"not a Matrix Market file, which opens with a line like '{BANNER_EXAMPLE}'. "
-            "Other formats cannot be read yet; scipy.io.mmwrite converts an array",
+            "If it is a plain table, name it .txt",
             line,
         )
     if len(words) != 5:
@@ -126,29 +100,31 @@ def _read_banner(lines: Lines) -> tuple[bool, str, str]:
         ("symmetry", symmetry, SYMMETRIES),
     ):
         if word not in choices:
-            raise FormatError(f"unknown {name} {_quoted([word])}; expected {' or '.join(choices)}", line)
+            raise FormatError(f"unknown {name} {quoted(word)}; expected {' or '.join(choices)}", line)
     if field == "pattern" and layout == "array":
         raise FormatError("a pattern matrix must be in coordinate format, not array", line)
     return layout == "coordinate", field, symmetry
 
 
-def _read_entries(lines: Lines, header: Header) -> tuple[np.ndarray, np.ndarray]:
+def _read_entries(lines: Lines, header: Header, max_bytes: int) -> tuple[np.ndarray, np.ndarray]:
     """A row of numbers for each entry, and the line that each came from."""
     names = ["row", "column"] if header.coordinate else []
     names += [[], ["value"], ["real", "imaginary"]][NUMBERS_PER_VALUE[header.field]]
     numbers, origins = array("d"), array("q")
-    line = header.line
+    line, most = header.line, max_bytes // header.dtype.itemsize
     for line, words in lines:
         if len(origins) == header.entries:
             raise FormatError(
                 f"expected the end of the file after the {header.entries:,} entries that line {header.line} "
-                f"calls for, but found {_quoted(words)}",
+                f"calls for, but found {quoted(*words)}",
                 line,
             )
+        if len(origins) == most:  # entries may repeat, so the shape does not bound them
+            raise too_large("the entries so far are", max_bytes, line)
         if len(words) != len(names):
             raise FormatError(
                 f"expected '{' '.join(names)}', separated by spaces, for an entry of this {header.field} "
-                f"matrix, but found {_quoted(words)}",
+                f"matrix, but found {quoted(*words)}",
                 line,
             )
         numbers.extend([_number(word, line) for word in words])
@@ -163,23 +139,11 @@ def _read_entries(lines: Lines, header: Header) -> tuple[np.ndarray, np.ndarray]
 
 
 def _number(word: str, line: int) -> float:
-    try:
-        # `float` alone would also take "1_0", and digits of other scripts.
-        value = float(word) if word.isascii() and "_" not in word else None
-    except ValueError:
-        fortran = _FORTRAN.fullmatch(word)
-        value = float("e".join(filter(None, fortran.groups()))) if fortran else None
+    value = real_number(word, line)
     if value is None:
         hint = ". Write a decimal point, not a comma, and no thousands separator" if "," in word else ""
-        raise FormatError(f"{_quoted([word])} is not a number{hint}", line)
-    if math.isinf(value) and "inf" not in word.lower():
-        raise FormatError(f"{_quoted([word])} is too large for float64", line)
+        raise FormatError(f"{quoted(word)} is not a number{hint}", line)
     return value
-
-
-def _quoted(words: list[str]) -> str:
-    text = " ".join(words)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def _assemble(header: Header, numbers: np.ndarray, origins: np.ndarray) -> np.ndarray:

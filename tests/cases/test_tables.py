@@ -1,0 +1,193 @@
+import gzip
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import workbench as wb
+
+PLAIN = "4.5,-1.25,0\n1200.5,3,0.125\n-7,0.0025,12\n"
+EXPECTED = [[4.5, -1.25, 0], [1200.5, 3, 0.125], [-7, 0.0025, 12]]
+EUROPEAN = PLAIN.replace(",", ";").replace(".", ",")
+
+
+def labelled(header, *labels):
+    return header + "".join(f"{label},{row}\n" for label, row in zip(labels, PLAIN.split(), strict=True))
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, **options):
+        path = tmp_path / "m.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return wb.load_matrix(path, **options)
+
+    return load
+
+
+SPELLINGS = {
+    "no final newline": PLAIN.rstrip(),
+    "CRLF": PLAIN.replace("\n", "\r\n"),
+    "CR": PLAIN.replace("\n", "\r"),
+    "BOM": PLAIN.encode("utf-8-sig"),
+    "UTF-16 with tabs": PLAIN.replace(",", "\t").encode("utf-16"),
+    "gzip": gzip.compress(PLAIN.encode()),
+    "spaces": PLAIN.replace(",", "   "),
+    "tabs and spaces": PLAIN.replace(",", "\t", 1).replace(",", " "),
+    "bars": PLAIN.replace(",", " | "),
+    "a space after each comma": PLAIN.replace(",", ", "),
+    "a tab after each comma": PLAIN.replace(",", ",\t"),
+    "quoted": re.sub(r"[^,\n]+", r'"\g<0>"', PLAIN),
+    "a delimiter ends each row": PLAIN.replace("\n", ",\n"),
+    "away from a spreadsheet's corner": ",,,\n" + labelled("", "", "", "") + ",,,\n",
+    "blank lines and comments": "# one\n\n" + PLAIN.replace("\n", " # beside\n \n% between\n"),
+    "semicolons": PLAIN.replace(",", ";"),
+    "decimal commas": EUROPEAN,
+    "decimal commas and tabs": EUROPEAN.replace(";", "\t"),
+    "decimal commas and spaces": EUROPEAN.replace(";", " "),
+    "quoted decimal commas": re.sub(r"[^;\n]+", r'"\g<0>"', EUROPEAN).replace(";", ","),
+    "Excel's sep line": "sep=;\n" + EUROPEAN,
+    "thousands": PLAIN.replace("1200.5", '"1,200.5"'),
+    "European thousands": EUROPEAN.replace("1200,5", "1.200,5"),
+    "French thousands": EUROPEAN.replace("1200,5", "1 200,5"),
+    "French thousands and tabs": EUROPEAN.replace("1200,5", "1 200,5").replace(";", "\t"),
+    "Fortran": PLAIN.replace("0.0025", "2.5D-03").replace("1200.5", "0.12005+004"),
+    "minus signs": PLAIN.replace("-", "−"),
+    "a title": "Stiffness of 3 springs\n\n" + PLAIN,
+    "a title that starts with its size": "3x3 stiffness matrix\n" + PLAIN.replace(",", " "),
+    "a padded title": "Springs,,\n,,\n" + PLAIN,
+    "a Latin-1 title": ("Rigidité\n" + PLAIN).encode("latin-1"),
+    "a header": "x1,x2,x3\n" + PLAIN,
+    "a title, a header and units": "Springs\na,b,c\nN/m,N/m,N/m\n" + PLAIN,
+    "named rows": labelled("", "a", "b", "c"),
+    "named rows and columns": labelled(",a,b,c\n", "a", "b", "c"),
+    "named rows under numbers": labelled(",1,2,3\n", "u", "v", "w"),
+    "an id column": labelled("ID,a,b,c\n", 17, 4, 90),
+    "rows counted under a hash": labelled("#,a,b,c\n", 1, 2, 3),
+    "an index named in a comment": labelled("# index,a,b,c\n", 1, 2, 3),
+    "numbers along both edges": labelled("K,1,2,3\n", 1, 2, 3),
+    "R's table": labelled('"V1","V2","V3"\n', '"1"', '"2"', '"3"').replace(",", " "),
+    "Octave's text": "# Created by Octave\n# name: A\n# type: matrix\n# rows: 3\n" + PLAIN.replace(",", " "),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_spellings_give_the_same_matrix(load, spelling):
+    assert load(SPELLINGS[spelling]).tolist() == EXPECTED
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("dialect", [{}, {"sep": ";", "decimal": ","}, {"sep": "\t"}])
+def test_whatever_pandas_writes(load, header, index, dialect):
+    assert load(pd.DataFrame(EXPECTED).to_csv(header=header, index=index, **dialect)).tolist() == EXPECTED
+
+
+def test_a_printed_frame(load):
+    assert load(pd.DataFrame(EXPECTED).to_string()).tolist() == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1+2i,3\n-0.5i,4-1e-2i",
+        "1+2I;3\n-0,5J;4-1E-2J",
+        "1 + 2i   3 + 0i\n0 - 0.5i   4 - 0.01i",
+        " (1.0e+00+2.0e+00j) (3+0j)\n (0+-0.5j) (4-1e-2j)",
+        "(1,2) (3,0)\n(0,-0.5) (4.0D0, -1.0D-2)",
+        "1.0 + 2.0im\t3\n-0.5im\t4 - 0.01im",
+    ],
+)
+def test_complex_numbers(load, text):
+    assert load(text).tolist() == [[1 + 2j, 3], [-0.5j, 4 - 0.01j]]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("7", [[7]]),
+        ("1,2,3", [[1, 2, 3]]),
+        ("1\n2\n3", [[1], [2], [3]]),
+        ("1,2\n3,4\n5,6", [[1, 2], [3, 4], [5, 6]]),
+        ("0,1\n1,0", [[0, 1], [1, 0]]),
+        ("0,1,2\n1,0,1\n2,1,0", [[0, 1, 2], [1, 0, 1], [2, 1, 0]]),
+        ("1,2\n3,1+i", [[1, 2], [3, 1 + 1j]]),
+        ("NaN,INF\n-Infinity,nan", [[np.nan, np.inf], [-np.inf, np.nan]]),
+        ("1,234;2,500", [[1.234, 2.5]]),
+    ],
+)
+def test_plain_numbers_are_never_taken_for_labels(load, text, expected):
+    np.testing.assert_array_equal(load(text), np.array(expected), strict=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        ("1,2,3\n4,5\n7,8,9", 2, "has 2 cells, but the row on line 1 has 3"),
+        ("1,2,3\n4,5,6\n7,8", 3, "ragged or cut short"),
+        ("1,2\n4,5,6\n7,8,9", 2, "ragged"),
+        ("5,2,\n4,5,6", 2, "ragged"),
+        ("a,1\nb,3,4\nc,5,6", 2, "ragged"),
+        ("1,2,3\n\n4,,6", 3, "column 2 is empty"),
+        ("a,b,c\n1,2,\n4,5,", 2, "column 3 is empty"),
+        ("1,2,x\n4,5,6", 1, "'x' in column 3 is not a number"),
+        ("x,7,3\n4,5,6\n7,8,9", 1, "'x' is not a number"),
+        ("1,2,3\nx,5,6", 2, "'x' in column 1"),
+        ("NA,NA\n1,2", 1, "'NA' in column 1"),
+        ("#N/A,2\n3,4", 1, "'#N/A' in column 1"),
+        ("1, #DIV/0!\n3, #DIV/0!", 1, "'#DIV/0!' in column 2"),
+        ("1,50%\n3,4%", 1, "'50%' in column 2"),
+        ("1,(2.5)\n3,4", 1, "'(2.5)' in column 2"),
+        ("[[1, 2],\n [3, 4]]", 1, "in column 1 is not a number"),
+        ("a,b,id\n5,6,1\n7,8,2", 1, "'id' looks like an index"),
+        ("Matrix 3", 1, "found no row of numbers"),
+        ("1,1e999", 1, "too large for float64"),
+        ("1.5;2\n3;4,5", 2, "disagree about the decimal mark"),
+        ("1,234\t5\n6\t7,890", 1, "may be a decimal mark or part thousands"),
+        ("1.234;5\n6;7.890", 1, "may be a decimal mark or part thousands"),
+        ("0,1,2\n1.5,2.5,3.5", 1, "the first row counts 0 to 2"),
+        ("0,1\n5,3\n2,8", 1, "header=True or header=False"),
+        ("1,4,0.5\n2,0,3", 1, "index=True or index=False"),
+        ("row,col,value\n1,1,4.5\n2,2,3", 1, "a list of positions"),
+        ("a,1,2\nb,3,4\nTotal,4,6", 3, "'Total' is no part of a matrix"),
+        ("1,2\n3,4\nSource: mine", 3, "a remark must start with #"),
+        ("some words\nand more", 1, "found no row of numbers"),
+        ("# name: A\n# type: sparse matrix\n1 1 4", 2, "save -v7"),
+        ("# name: A\n1 2\n# name: B\n3 4", 3, "save -v7"),
+        ("1,2\n3,4".encode("utf-16-le"), 1, "not text"),
+    ],
+)
+def test_faults_name_the_file_the_line_and_the_cause(load, text, line, cause):
+    with pytest.raises(ValueError, match=rf"m\.csv, line {line}: .*{re.escape(cause)}"):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("1.234;5", {"decimal": "."}, [[1.234, 5]]),
+        ("1.234;5,5", {"decimal": ","}, [[1234, 5.5]]),
+        ("0,1\n5,3\n2,8", {"header": True}, [[5, 3], [2, 8]]),
+        ("0,1\n5,3\n2,8", {"header": False}, [[0, 1], [5, 3], [2, 8]]),
+        ("2023,2024\n5,3", {"header": True}, [[5, 3]]),
+        ("1,4,0.5\n2,0,3", {"index": True}, [[4, 0.5], [0, 3]]),
+        ("1,4,0.5\n2,0,3", {"index": False}, [[1, 4, 0.5], [2, 0, 3]]),
+    ],
+)
+def test_options_settle_what_is_ambiguous(load, text, options, expected):
+    assert load(text, **options).tolist() == expected
+
+
+def test_a_bad_option_is_named(load):
+    with pytest.raises(ValueError, match="header must be True or False, not 0"):
+        load(PLAIN, header=0)
+
+
+def test_the_size_is_refused_while_unpacking(load):
+    with pytest.raises(ValueError, match=r"line 101: .* over the limit of 1,600 bytes"):
+        load(gzip.compress(b"7,8\n" * 100_000 + b"never read"), max_bytes=1600)
+
+
+def test_matrix_market_is_known_by_its_content(load):
+    assert load("%%MatrixMarket matrix coordinate real general\n1 2 1\n1 2 5").tolist() == [[0, 5]]
