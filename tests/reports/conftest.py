@@ -17,4 +17,6 @@ def result():
 
 @pytest.fixture
 def report():
-    return lambda *results, notes=(), partial=False, **facts: Report(results, PROVENANCE | facts, notes, partial=partial)
+    return lambda *results, notes=(), partial=False, **facts: Report(
+        results, PROVENANCE | facts, notes, partial=partial
+    )

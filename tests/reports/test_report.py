@@ -70,5 +70,5 @@ def test_a_partial_report_never_passes(report, result):
 
 
 def test_a_waived_failure_shows_in_its_cell(report, result):
-    assert "solve     waived 1/2" in str(report(result(), result("waived")))
-    assert "solve     FAIL 1/2" in str(report(result("fail"), result("waived")))
+    assert "solve     waived 1/2" in str(report(result(case="other"), result("waived")))
+    assert "solve     FAIL 1/2" in str(report(result("fail", case="other"), result("waived")))

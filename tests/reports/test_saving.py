@@ -11,8 +11,8 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions a
 @pytest.mark.parametrize(
     ("name", "error", "words"),
     [
-        ("out.pdf", ValueError, r"supported suffix \(\.html\)"),
-        ("out", ValueError, r"supported suffix \(\.html\)"),
+        ("out.pdf", ValueError, r"supported suffix \(\.html, \.json"),
+        ("out", ValueError, r"supported suffix \(\.html, \.json"),
         ("missing/out.html", FileNotFoundError, "missing does not exist"),
         ("folder", IsADirectoryError, "it is a folder"),
         ("folder/folder.html", IsADirectoryError, "it is a folder"),

@@ -55,7 +55,19 @@ def test_the_whole_view(report, result):
     ],
 )
 def test_cells(report, result, ratio, limit, cell):
-    assert f"solve     {cell}" in str(report(result(ratio=ratio, limit=limit))).splitlines()
+    assert f"solve     {cell}" in str(report(*(result(case=c, ratio=ratio, limit=limit) for c in "ab"))).splitlines()
+
+
+def test_one_case_is_told_briefly_with_its_resolutions(report, result):
+    given = {"op": "softmax", "case": "float32[3, 4]", "check": "gradient", "limit": 10}
+    made = report(result(operand="x", resolution=2e-6, **given), result(operand="scale", resolution=1e-5, **given))
+    assert str(made).splitlines()[2:] == [
+        "",
+        "softmax · float32[3, 4]",
+        "  gradient of x      float32  pass  ratio 3, limit 10; resolution 2e-06",
+        "  gradient of scale  float32  pass  ratio 3, limit 10; resolution 1e-05",
+    ]
+    assert "resolution 2e-06" in made._repr_html_()
 
 
 def test_each_backend_has_its_grid_and_is_named_in_findings(report, result):
@@ -67,8 +79,8 @@ def test_each_backend_has_its_grid_and_is_named_in_findings(report, result):
 
 @pytest.mark.parametrize(
     ("difference", "findings"),
-    [({key: "other"}, 2) for key in ("backend", "op", "check", "operand", "cause")]
-    + [({key: "other"}, 1) for key in ("dtype", "case", "message")],
+    [({key: "other"}, 2) for key in ("backend", "op", "check", "cause")]
+    + [({key: "other"}, 1) for key in ("dtype", "case", "message", "operand")],
 )
 def test_failures_are_grouped_by_fault(report, result, difference, findings):
     assert str(report(result("fail"), result("fail", **difference))).count("\nFAIL  ") == findings

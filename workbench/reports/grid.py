@@ -11,15 +11,26 @@ from workbench.reports.verdict import judge, unsettled
 
 DTYPE_ORDER = ("int8", "float16", "bfloat16", "float32", "float64", "complex64", "complex128")
 
+Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
 
-def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     """Groups in the order of their first members."""
-    groups: dict[Key, list[Result]] = {}
-    for result in results:
-        groups.setdefault(key(result), []).append(result)
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return groups
+
+
+def identity(result: Result) -> tuple[str | None, ...]:
+    """What was checked: the same in two runs of the same check."""
+    return result.backend, result.op, result.case, result.dtype, result.matrix, result.check, result.operand
+
+
+def of_one_case(results: Sequence[Result]) -> bool:
+    """As from `gradcheck`. Such results are few, and are shown one by one, not in a grid."""
+    return len({(result.backend, result.op, result.case) for result in results}) == 1
 
 
 def dtypes_of(results: Iterable[Result]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.reports import wording
 from workbench.reports.findings import gather
-from workbench.reports.grid import grids, grouped, tally
+from workbench.reports.grid import grids, grouped, of_one_case, tally
 from workbench.reports.plot import ratio_plot
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def render_notebook(report: "Report") -> str:
 def _render(template: str, report: "Report", **extra: Any) -> str:
     results = report.results
     values = {"report": report, "findings": gather(results), "grids": grids(results), **extra}
+    values["one_case"] = of_one_case(results)
     return wording.printable(_environment().get_template(template).render(values))
 
 
@@ -43,6 +44,7 @@ def _environment() -> "jinja2.Environment":
     environment.filters.update(
         counted=wording.counted,
         number=wording.number,
+        outcome=wording.outcome,
         subject=wording.subject,
         tally=tally,
         thousands="{:,}".format,

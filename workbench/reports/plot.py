@@ -23,7 +23,7 @@ LOWEST_DECADE = -4
 HIGHEST_DECADE = 8
 
 # matplotlib takes only real colours. These stand in for the page's CSS variables, which follow its theme.
-INK, MUTED, RULE, PASS, FAIL, INCONCLUSIVE = (f"#01020{digit}" for digit in range(6))
+INK, MUTED, RULE, PASS, FAIL, INCONCLUSIVE, WAIVED = (f"#01020{digit}" for digit in range(7))
 VARIABLES = {
     INK: "ink",
     MUTED: "muted",
@@ -31,11 +31,13 @@ VARIABLES = {
     PASS: "pass",
     FAIL: "fail",
     INCONCLUSIVE: "inconclusive",
+    WAIVED: "waived",
 }
 # The shapes differ as well as the colours.
 MARKS: dict[str, dict[str, Any]] = {
     "pass": {"marker": "|", "color": PASS, "markersize": 9, "markeredgewidth": 3},
     "inconclusive": {"marker": "D", "color": INCONCLUSIVE, "markersize": 3.5, "markerfacecolor": "none"},
+    "waived": {"marker": "o", "color": WAIVED, "markersize": 5, "markerfacecolor": "none"},
     "fail": {"marker": "x", "color": FAIL, "markersize": 6, "markeredgewidth": 1.7},
 }
 STYLE = {
@@ -119,14 +121,15 @@ def ratio_plot(results: Sequence[Result]) -> str:
             _draw_results(axes, group, ops, scale)
         row[0].set_ylabel("operation")
         keys = [Line2D([], [], linestyle="none", label=status, **MARKS[status]) for status in statuses]
-        figure.legend(handles=keys, loc="outside lower right", ncols=3, frameon=False, handletextpad=0.2)
+        figure.legend(handles=keys, loc="outside lower right", ncols=4, frameon=False, handletextpad=0.2)
         figure.savefig(svg, format="svg", transparent=True)
     return _for_embedding(svg.getvalue())
 
 
 def _is_drawn(result: Result) -> bool:
     """NaN means a bad answer in a failure, and elsewhere that nothing was measured."""
-    return result.status == "fail" or (result.status in MARKS and not math.isnan(share_of_limit(result)))
+    measured = result.status in MARKS and not math.isnan(share_of_limit(result))
+    return measured or result.status in ("fail", "waived")
 
 
 def _draw_frame(axes: "Axes", check: str, ops: Sequence[str], scale: Scale) -> None:

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench.reports import markup, terminal
+from workbench.reports import archive, junit, markdown, markup, spreadsheet, terminal
 from workbench.reports.result import Result
 from workbench.reports.saving import check_destination, write_atomically
 from workbench.reports.verdict import Verdict, explain, judge
@@ -16,6 +17,13 @@ COLUMNS = (
     *("op", "backend", "case", "dtype", "check", "status", "ratio", "limit", "cause", "message"),
     *("operand", "resolution", "matrix"),
 )
+RENDERERS = {
+    ".html": markup.render_page,
+    ".json": archive.render,
+    ".csv": spreadsheet.render,
+    ".xml": junit.render,
+    ".md": markdown.render,
+}
 
 
 class Report:
@@ -73,8 +81,12 @@ class Report:
             raise AssertionError(terminal.render_brief(self))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained .html file. If that fails, what was at `path` is left as it was."""
-        write_atomically(check_destination(path), markup.render_page(self))
+        """Write .html, .json, .csv, .xml (JUnit) or .md, as the suffix says. `load_report` reads the JSON back.
+
+        If writing fails, what was at `path` is left as it was.
+        """
+        target = check_destination(path)
+        write_atomically(target, RENDERERS[Path(path).suffix.lower()](self))
 
     def __repr__(self) -> str:
         return terminal.render(self)

@@ -4,7 +4,7 @@ import os
 import secrets
 from pathlib import Path
 
-SUFFIXES = (".html",)
+SUFFIXES = (".html", ".json", ".csv", ".xml", ".md")
 
 
 def check_destination(path: str | os.PathLike[str]) -> Path:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from workbench.reports.findings import Finding, gather
-from workbench.reports.grid import Grid, Tally, grids
-from workbench.reports.wording import counted, one_line, printable
+from workbench.reports.grid import Grid, Tally, grids, of_one_case
+from workbench.reports.result import Result
+from workbench.reports.wording import counted, one_line, outcome, printable, subject
 
 if TYPE_CHECKING:
     from workbench.reports.report import Report
@@ -19,16 +20,18 @@ CELL_WORDS = {"pass": "pass", "fail": "FAIL", "inconclusive": "inconcl.", "unsup
 
 
 def render(report: "Report") -> str:
-    findings = gather(report.results)
+    findings, brief = gather(report.results), of_one_case(report.results)
+    provenance = [] if brief else provenance_lines(report)
     return _paragraphs(
         _head(report),
-        *_grids(grids(report.results)),
+        *([_each_result(report.results)] if brief else _grids(grids(report.results))),
         *_findings(findings.failures, MOST_FINDINGS),
         *_findings(findings.undecided, MOST_FINDINGS),
+        *_findings(findings.waived, MOST_FINDINGS),
         _compact(findings.on_matrices, len(findings.on_matrices)),
         _compact(findings.unsupported, MOST_FINDINGS),
         [findings.remark],
-        _footer(report),
+        ["-- provenance --", *provenance] if provenance else [],
     )
 
 
@@ -51,18 +54,31 @@ def _head(report: "Report") -> list[str]:
     ]
 
 
+def _each_result(results: Sequence[Result]) -> list[str]:
+    rows = [[one_line(subject(r)), one_line(r.dtype), CELL_WORDS[r.status], outcome(r)] for r in results]
+    return [one_line(f"{results[0].op} · {results[0].case}"), *("  " + line for line in _aligned(rows))]
+
+
 def _grids(all_grids: Sequence[Grid]) -> list[list[str]]:
-    legend = []
+    return [*map(_grid, all_grids), [legend(all_grids)]]
+
+
+def legend(all_grids: Sequence[Grid]) -> str:
+    keys = []
     if any("pass" in grid.statuses for grid in all_grids):
-        legend.append("beside pass: the worst ratio/limit, which must stay below 1")
+        keys.append("beside pass: the worst ratio/limit, which must stay below 1")
     if any(grid.shows_counts for grid in all_grids):
-        legend.append("m/n: so many of the cell's results")
-    return [*map(_grid, all_grids), [f"({'; '.join(legend)})"] if legend else []]
+        keys.append("m/n: so many of the cell's results")
+    return f"({'; '.join(keys)})" if keys else ""
 
 
 def _grid(grid: Grid) -> list[str]:
     table = [[one_line(name) for name in (grid.backend, *grid.dtypes)]]
     table += [[one_line(op), *map(_cell, cells)] for op, cells in grid.rows.items()]
+    return _aligned(table)
+
+
+def _aligned(table: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
@@ -72,7 +88,7 @@ def _cell(cell: Tally | None) -> str:
 
 
 def _findings(findings: Sequence[Finding], most: int) -> list[list[str]]:
-    return [*map(_finding, findings[:most]), _left_out(len(findings) - most)]
+    return [*map(finding_lines, findings[:most]), _left_out(len(findings) - most)]
 
 
 def _compact(findings: Sequence[Finding], most: int) -> list[str]:
@@ -85,7 +101,7 @@ def _left_out(count: int) -> list[str]:
     return [f"... and {counted(count, 'more finding')}: see the HTML report, or report.to_frame()."]
 
 
-def _finding(finding: Finding) -> list[str]:
+def finding_lines(finding: Finding) -> list[str]:
     title = " · ".join(filter(None, [finding.title, finding.case]))
     body = _message(finding.message)
     if finding.cause:
@@ -107,8 +123,7 @@ def _message(message: str) -> list[str]:
     return [*lines[:kept], f"[{counted(len(lines) - 2 * kept, 'line')} left out]", *lines[-kept:]]
 
 
-def _footer(report: "Report") -> list[str]:
+def provenance_lines(report: "Report") -> list[str]:
     facts = {one_line(label): text for label, text in report.provenance.items() if label != "backend"}
     width = max(map(len, facts), default=0)
-    lines = [f"{label:<{width}}  {one_line(text)}" for label, text in facts.items()]
-    return ["-- provenance --", *lines] if lines else []
+    return [f"{label:<{width}}  {one_line(text)}" for label, text in facts.items()]

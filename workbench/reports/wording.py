@@ -10,7 +10,8 @@ _TERMINAL_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 # Control characters but for tab and newline, and those that reorder the text around them.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # Python keeps the undecodable bytes of a file name as lone surrogates, which no encoding can write.
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
+# XML forbids the last two.
+_SURROGATE = re.compile(r"[\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
@@ -37,6 +38,18 @@ def listed(names: Iterable[str], most: int = 4) -> str:
 def number(value: float) -> str:
     """Three significant digits; a dash where nothing was measured."""
     return "-" if math.isnan(value) else f"{value:.3g}"
+
+
+def measurement(result: Result) -> str:
+    return f"ratio {result.ratio:.3g}, limit {number(result.limit)}" if result.limit > 0 else ""
+
+
+def outcome(result: Result) -> str:
+    """What one result measured, if anything."""
+    parts = ["" if math.isnan(result.ratio) else measurement(result)]
+    if not math.isnan(result.resolution):
+        parts.append(f"resolution {result.resolution:.1g}")
+    return "; ".join(filter(None, parts))
 
 
 def subject(result: Result) -> str:
