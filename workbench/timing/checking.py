@@ -1,0 +1,92 @@
+"""No time is reported for a wrong answer. This judges a sample of one batch; `verify` is the thorough check."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from workbench import backends, dtypes
+from workbench.arrays import cast, lift
+from workbench.ops.operation import Spec
+from workbench.ops.ratios import grown, quotient
+from workbench.timing.problem import Problem
+
+SAMPLE, SAMPLE_ENTRIES = 8, 2**16
+GRADIENT_LIMIT = 30
+
+Arrays = Sequence[np.ndarray | None]
+
+
+class WrongResult(Exception):
+    """The message says how."""
+
+
+def check_forward(problem: Problem, outputs: Arrays) -> None:
+    specs = problem.case(problem.batch).output_specs
+    _check_whole("output", outputs, specs)
+    inputs = _sample(problem, problem.inputs)
+    outputs = _sample(problem, outputs) if inputs else outputs  # with no inputs, the options say how long the batch is
+    typed = tuple(cast(y, spec.dtype) for y, spec in zip(outputs, specs, strict=True))
+    with np.errstate(all="ignore"):
+        for measure in problem.op.measures(inputs, typed, problem.options):
+            worst = np.max(measure.ratios, initial=0)
+            # The phase of an eigenvector is each library's own choice.
+            if measure.cause != "convention" and not worst < measure.limit:
+                raise WrongResult(f"{measure.name}: {worst:.3g} against a limit of {measure.limit:.3g}")
+
+
+def check_vjp(problem: Problem, outputs: Arrays, cotangents: Arrays, gradients: Arrays) -> None:
+    """Against the rule in double precision, in units of the error that SciPy makes in the problem's own."""
+    op, reference = problem.op, backends.get("scipy")
+    needs = tuple(not dtypes.is_integer(x.dtype) for x in problem.inputs)
+    _check_whole(
+        "gradient",
+        gradients,
+        [Spec(x.shape, x.dtype) if need else None for x, need in zip(problem.inputs, needs, strict=True)],
+    )
+    inputs, outputs, cotangents, gradients = (
+        _sample(problem, arrays) for arrays in (problem.inputs, outputs, cotangents, gradients)
+    )
+    given = inputs, outputs, cotangents
+    expected = op.backward(reference, *(tuple(map(lift, arrays)) for arrays in given), needs, problem.options)
+    rounded = op.backward(reference, *given, needs, problem.options)
+    moved = op.backward(reference, *(tuple(map(_moved, arrays)) for arrays in given), needs, problem.options)
+    limit = grown(GRADIENT_LIMIT, problem.n, 4)
+    for place in np.flatnonzero(needs):
+        x, right = lift(inputs[place]), expected[place]
+
+        def size(gradient: np.ndarray, place: int = place, x: np.ndarray = x) -> np.ndarray:
+            """Only of the part that a step within the input's structure can see."""
+            return abs(op.admissible_step(place, x, gradient)).reshape(len(x), -1).max(axis=1)
+
+        allowed = (
+            size(lift(rounded[place]) - right) + size(moved[place] - right) + dtypes.eps(problem.dtype) * size(right)
+        )
+        worst = quotient(size(lift(gradients[place]) - right), allowed).max()
+        if not worst < limit:
+            raise WrongResult(f"gradient of {op.operands[place].name}: {worst:.3g} against a limit of {limit:.3g}")
+
+
+def _moved(x: np.ndarray | None) -> np.ndarray | None:
+    """By one rounding error, in double precision."""
+    if x is None or dtypes.is_integer(x.dtype):
+        return x
+    return lift(x) * (1 + dtypes.eps(x.dtype) * np.random.default_rng(0).choice([-1, 1], x.shape))
+
+
+def _check_whole(what: str, arrays: Arrays, specs: Sequence[Spec | None]) -> None:
+    if len(arrays) != len(specs):
+        raise WrongResult(f"it gave {len(arrays)} {what}s, not {len(specs)}")
+    for place, (x, spec) in enumerate(zip(arrays, specs, strict=True)):
+        if spec is None:
+            continue
+        if x is None or x.shape != spec.shape:
+            raise WrongResult(f"{what} {place} has shape {x if x is None else x.shape}, not {spec.shape}")
+        if not np.isfinite(x).all():
+            raise WrongResult(f"{what} {place} holds NaN or infinity")
+
+
+def _sample(problem: Problem, arrays: Arrays) -> tuple:
+    """The first item, the last, and some between."""
+    count = min(max(SAMPLE_ENTRIES // problem.n**2, 2), SAMPLE, problem.batch)
+    chosen = np.linspace(0, problem.batch - 1, count).astype(int)
+    return tuple(None if x is None else x[chosen] for x in arrays)

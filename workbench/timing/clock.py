@@ -1,0 +1,74 @@
+"""Timing calls side by side, so that whatever else the machine is doing falls on all of them alike."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+LEAST_ROUNDS, MOST_ROUNDS = 3, 15
+SHORTEST_SAMPLE = 0.005
+"""Seconds. A quicker call is repeated within each sample."""
+NAP, LONGEST_WAIT = 0.004, 0.3
+
+Call = Callable[[], object]
+Stopwatch = Callable[[Call, int], float]
+"""The seconds that so many calls take."""
+
+
+def wall_clock(call: Call, count: int) -> float:
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    return time.perf_counter() - start
+
+
+def gpu_events(call: Call, count: int) -> float:
+    cuda = sys.modules["cupy"].cuda
+    start, end = cuda.Event(), cuda.Event()
+    start.record()
+    for _ in range(count):
+        call()
+    end.record()
+    end.synchronize()
+    return cuda.get_elapsed_time(start, end) / 1e3
+
+
+class Timed(NamedTuple):
+    """A call that has run before, so that nothing is left to compile."""
+
+    call: Call
+    stopwatch: Stopwatch = wall_clock
+
+
+def interleave(entries: Sequence[Timed], budget: float) -> list[list[float]]:
+    """For each entry, the seconds a call took in each round. Past the least, rounds go on for `budget` seconds."""
+    samples: list[list[float]] = [[] for _ in entries]
+    start = time.perf_counter()
+    for turn in range(MOST_ROUNDS):
+        if turn >= LEAST_ROUNDS and time.perf_counter() - start > budget:
+            break
+        for place in range(len(entries)):
+            place = (place + turn) % len(entries)
+            samples[place].append(_sample(entries[place]))
+    return samples
+
+
+def _sample(entry: Timed) -> float:
+    _wait_for_idle_threads()
+    first = entry.stopwatch(entry.call, 1)
+    if first > 10 * SHORTEST_SAMPLE:
+        return first
+    # That call woke the contender's threads and filled the caches, which is much of a short call's time.
+    count = math.ceil(SHORTEST_SAMPLE / max(first, 1e-6))
+    return entry.stopwatch(entry.call, count) / count
+
+
+def _wait_for_idle_threads() -> None:
+    """OpenBLAS's and OpenMP's workers spin for a while after a call, and would take cores from the next contender."""
+    deadline = time.perf_counter() + LONGEST_WAIT
+    while time.perf_counter() < deadline:
+        used = time.process_time()
+        time.sleep(NAP)
+        if time.process_time() - used < NAP / 4:
+            return

@@ -1,0 +1,100 @@
+"""One cell of a benchmark: an operation's arrays at one dtype, size and batch, and the work that they stand for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from workbench import backends, dtypes, limits
+from workbench.arrays import Array
+from workbench.backends.scipy import ScipyBackend
+from workbench.cases.case import Case
+from workbench.ops.operation import Cost, Operation
+from workbench.ops.step import Step
+
+MOST_DISTINCT, DISTINCT_ENTRIES = 1009, 2**18
+"""Drawing well-conditioned matrices takes longer than solving them, so a long batch repeats. The period is prime, so
+that neighbours change, and too long for a branch predictor."""
+COPIES_HELD = 4
+"""Of the operands and results: the problem's own, a contender's, the cotangents and the gradients."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    op: Operation
+    dtype: np.dtype
+    n: int
+    batch: int
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        return self.op.parse_options(self._written_options, self.dtype)
+
+    @property
+    def _written_options(self) -> dict[str, Any]:
+        shape = {} if self.op.operands else {"rows": self.n, "batch": (self.batch,), "dtype": self.dtype.name}
+        return {**self.op.defaults, **shape}
+
+    def case(self, count: int) -> Case:
+        """Systems have one right-hand side; a product's factors are both square."""
+        cores = self.op.core_shapes(self.n, self.n, 1 if self.op.can_fail else self.n, self.options)
+        pairs = zip(cores, self.op.operands, strict=True)
+        shapes = tuple((count, *core) for core, operand in pairs if operand.role != "addend")
+        return Case(self.op, self.dtype, shapes, "random", "contiguous", self._written_options, 0)
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.case(1).has_gradient
+
+    def check_fits(self) -> None:
+        case = self.case(self.batch)
+        what = f"timing {self.op.name} on {self.batch:,} matrices of {self.n}×{self.n}"
+        arrays = [*case.input_specs, *case.output_specs] * COPIES_HELD
+        limits.check_memory(what, arrays, backends.get("scipy").memory_bytes)
+
+    @cached_property
+    def inputs(self) -> tuple[np.ndarray, ...]:
+        distinct = min(self.batch, MOST_DISTINCT, max(DISTINCT_ENTRIES // self.n**2 - 1, 2))
+        return tuple(np.resize(x, (self.batch, *x.shape[1:])) for x in self.case(distinct).build()[0])
+
+    def cotangents(self, outputs: Sequence[np.ndarray]) -> tuple[np.ndarray | None, ...]:
+        """Those of a weighted sum of squares: whatever order and phase a contender's eigenvectors have, it ignores."""
+        rng = np.random.default_rng(0)
+
+        def weighted(y: np.ndarray) -> np.ndarray:
+            weights = rng.uniform(0.5, 2, y.shape[1:]).astype(dtypes.real_of(y.dtype))
+            return np.multiply(y, weights, order="C")
+
+        return tuple(None if dtypes.is_integer(y.dtype) else weighted(y) for y in outputs)
+
+    def cost(self, of_vjp: bool) -> Cost:
+        if not of_vjp:
+            return self.op.cost(self.case(self.batch).shapes, **{**self.options, "dtype": self.dtype})
+        inputs, counter = tuple(x[:1] for x in self.inputs), _Counter()
+        outputs, _ = self.op.forward(backends.get("scipy"), inputs, self.options)
+        cotangents, needs = self.cotangents(outputs), tuple(not dtypes.is_integer(x.dtype) for x in inputs)
+        gradients = self.op.backward(counter, inputs, outputs, cotangents, needs, self.options)
+        moved = [x for x in (*inputs, *outputs, *cotangents) if x is not None and counter.has_read(x)]
+        traffic = sum(x.nbytes for x in (*moved, *gradients) if x is not None)
+        return Cost(self.batch * counter.flops, self.batch * traffic)
+
+
+class _Counter(ScipyBackend):
+    """A VJP's cost is that of its rule, so the rule is run and watched."""
+
+    def __init__(self) -> None:
+        self.flops = 0.0
+        self._read: list[np.ndarray] = []
+
+    def run(self, step: Step, *inputs: Array, **options: Any) -> tuple[Array, ...]:
+        self._read += inputs
+        if isinstance(step, Operation):
+            # Rules may conjugate without transposing, which costs what "N" does.
+            public = {name: "N" if value == "R" else value for name, value in options.items()}
+            self.flops += step.cost([x.shape for x in inputs], inputs[0].dtype, **public).flops
+        return super().run(step, *inputs, **options)
+
+    def has_read(self, x: np.ndarray) -> bool:
+        return any(np.may_share_memory(x, other) for other in self._read)

@@ -1,0 +1,92 @@
+"""One cell of a benchmark: every contender is checked, and those that are right are timed."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.timing.checking import WrongResult, check_forward, check_vjp
+from workbench.timing.clock import Timed, interleave
+from workbench.timing.contenders import Contender
+from workbench.timing.problem import Problem
+from workbench.timing.roofline import Roofline, least_seconds
+
+Row = dict[str, Any]
+FIGURES = (
+    "seconds",
+    "spread",
+    "rounds",
+    "matrices_per_s",
+    "gflop_per_s",
+    "gb_per_s",
+    "flop_per_byte",
+    "roofline_share",
+    "speedup",
+    "transfer_seconds",
+)
+COLUMNS = ("op", "pass", "dtype", "n", "batch", "backend", "device", "status", *FIGURES, "message")
+
+
+def race(
+    problem: Problem, which: str, contenders: Sequence[Contender], rooflines: Mapping[str, Roofline], budget: float
+) -> list[Row]:
+    cell = {"op": problem.op.name, "pass": which, "dtype": problem.dtype.name, "n": problem.n, "batch": problem.batch}
+    rows, timed, entries = [], [], []
+    for contender in contenders:
+        row = {**cell, "backend": contender.name, "device": contender.arrays.device, **dict.fromkeys(FIGURES, math.nan)}
+        rows.append(row)
+        try:
+            with contender.arrays.settings():
+                entry, transfer = _qualify(problem, which, contender)
+        except WrongResult as error:
+            row |= {"status": "wrong", "message": str(error)}
+        except NotImplementedError as error:
+            row |= {"status": "unsupported", "message": str(error).partition("\n")[0]}
+        except Exception as error:  # one contender's trouble must not cost the others their figures
+            row |= {"status": "error", "message": f"{type(error).__name__}: {error}"}
+        else:
+            row |= {"status": "ok", "message": "", "transfer_seconds": transfer if row["device"] == "gpu" else math.nan}
+            timed.append(row)
+            entries.append(entry)
+
+    cost = problem.cost(of_vjp=which == "vjp")
+    for row, samples in zip(timed, interleave(entries, budget), strict=True):
+        low, seconds, high = np.percentile(samples, [25, 50, 75]).tolist()
+        row |= {
+            "seconds": seconds,
+            "spread": (high - low) / seconds,
+            "rounds": len(samples),
+            "matrices_per_s": problem.batch / seconds,
+            "gflop_per_s": cost.flops / seconds / 1e9,
+            "gb_per_s": cost.bytes / seconds / 1e9,
+            "flop_per_byte": cost.flops / cost.bytes,
+            "roofline_share": least_seconds(rooflines[row["device"]], cost, problem.dtype) / seconds,
+        }
+    for row in timed:
+        others = [other["seconds"] for other in timed if other is not row and other["device"] == row["device"]]
+        row["speedup"] = min(others, default=math.nan) / row["seconds"]
+    return rows
+
+
+def _qualify(problem: Problem, which: str, contender: Contender) -> tuple[Timed, float]:
+    """The call, warmed up and found right, and the seconds that moving its inputs and results took."""
+    given = problem.inputs
+    start = time.perf_counter()
+    inputs = contender.put(given)
+    transfer = time.perf_counter() - start
+
+    pullback = contender.vjp(problem, inputs) if which == "vjp" else None
+    call = pullback.call if pullback else contender.forward(problem, inputs)
+    kept = []
+    contender.arrays.stopwatch(lambda: kept.append(call()), 1)  # it waits, so that no work counts as transfer
+    start = time.perf_counter()
+    results = contender.gradients(kept[0]) if pullback else contender.get(kept[0])
+    transfer += time.perf_counter() - start
+
+    if pullback:
+        check_vjp(problem, pullback.outputs, pullback.cotangents, results)
+    else:
+        check_forward(problem, results)
+    return Timed(call, contender.arrays.stopwatch), transfer

@@ -1,0 +1,50 @@
+"""What this machine can do at best, measured: a large copy, and a large matrix product."""
+
+import functools
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from workbench import dtypes
+from workbench.cpu.threads import allowed_threads
+from workbench.ops.operation import Cost
+from workbench.timing.clock import Stopwatch, gpu_events, wall_clock
+
+COPY_BYTES = 2**28
+PRODUCT_ORDER = {"cpu": 1536, "gpu": 4096}
+
+Roofline = dict[str, float]
+""""GB/s", and GFLOP/s under "float32" and "float64"."""
+
+
+def measure(device: str) -> Roofline:
+    return dict(_measure(device, allowed_threads()))
+
+
+@functools.cache
+def _measure(device: str, threads: int) -> Roofline:
+    xp, stopwatch = (sys.modules["cupy"], gpu_events) if device == "gpu" else (np, wall_clock)
+    source, target = xp.ones(COPY_BYTES // 8), xp.empty(COPY_BYTES // 8)
+    if device == "gpu":
+        seconds = _best(stopwatch, lambda: xp.copyto(target, source))
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            shares = np.array_split(target, threads), np.array_split(source, threads)
+            seconds = _best(stopwatch, lambda: list(pool.map(np.copyto, *shares)))
+    roofline, n = {"GB/s": 2 * COPY_BYTES / seconds / 1e9}, PRODUCT_ORDER[device]
+    for dtype in dtypes.REAL:
+        a, b, out = xp.ones((3, n, n), dtype)
+        roofline[dtype.name] = 2 * n**3 / _best(stopwatch, functools.partial(xp.matmul, a, b, out=out)) / 1e9
+    return roofline
+
+
+def _best(stopwatch: Stopwatch, call: Callable[[], object]) -> float:
+    return min(stopwatch(call, 1) for _ in range(5))
+
+
+def least_seconds(roofline: Roofline, cost: Cost, dtype: np.dtype) -> float:
+    """The narrow types are held against float32's peak."""
+    peak = roofline["float64" if dtypes.real_of(dtype) == dtypes.FLOAT64 else "float32"]
+    return max(cost.flops / peak, cost.bytes / roofline["GB/s"]) / 1e9
