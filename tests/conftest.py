@@ -31,11 +31,12 @@ def _fixture_over(*names):
     return fixture
 
 
-backend = _fixture_over("scipy", "emulator", "cuda", "cupy")
-own_backend = _fixture_over("scipy", "emulator", "cuda")
+backend = _fixture_over("scipy", "cpu", "emulator", "cuda", "cupy")
+own_backend = _fixture_over("scipy", "cpu", "emulator", "cuda")
 kernel_backend = _fixture_over("emulator", "cuda")
 gpu_backend = _fixture_over("cuda", "cupy")
 emulator = _fixture_over("emulator")
+cpu = _fixture_over("cpu")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -19,8 +19,12 @@ def check_dimensions(shapes: Iterable[Shape]) -> None:
             )
 
 
+def total_bytes(arrays: Iterable[tuple[Shape, np.dtype]]) -> int:
+    return sum(prod(shape) * dtype.itemsize for shape, dtype in arrays)
+
+
 def check_memory(what: str, arrays: Iterable[tuple[Shape, np.dtype]], available: Callable[[], int]) -> None:
-    needed = sum(prod(shape) * dtype.itemsize for shape, dtype in arrays)
+    needed = total_bytes(arrays)
     if needed > NOT_WORTH_ASKING_BYTES and needed > (free := available()):
         raise MemoryError(
             f"{what} needs at least {needed / 2**30:,.1f} GiB ({needed} bytes), and {free / 2**30:,.1f} GiB are free"

@@ -207,8 +207,8 @@ def test_the_error_is_numpys_kind():
 
 
 @pytest.mark.parametrize("n", [2, 3, 7, 32])
-def test_a_real_matrix_has_exact_conjugate_pairs(n, kernel_backend):
-    w, v = ops.eig(np.random.default_rng(n).standard_normal((20, n, n)), backend=kernel_backend)
+def test_a_real_matrix_has_exact_conjugate_pairs(n, own_backend):
+    w, v = ops.eig(np.random.default_rng(n).standard_normal((20, n, n)), backend=own_backend)
     item, first = np.nonzero(w.imag > 0)
     assert len(first) == (w.imag < 0).sum() > 0
     assert_array_equal(w[item, first + 1], w[item, first].conj())

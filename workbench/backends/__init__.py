@@ -3,6 +3,7 @@
 import functools
 import importlib
 import sys
+import warnings
 
 from workbench.backends.base import Backend
 from workbench.cuda.gpu import has_driver
@@ -11,6 +12,7 @@ from workbench.errors import BackendUnavailable
 _CLASSES = {
     "cuda": ("cuda", "CudaBackend"),
     "emulator": ("emulator", "EmulatorBackend"),
+    "cpu": ("cpu", "CpuBackend"),
     "scipy": ("scipy", "ScipyBackend"),
     "cupy": ("cupy", "CupyBackend"),
 }
@@ -54,3 +56,11 @@ def why_unavailable(name: str) -> str | None:
 def for_kernels() -> str:
     """Where our kernels run by default: on the GPU if there is one."""
     return "cuda" if has_driver() and why_unavailable("cuda") is None else "emulator"
+
+
+@functools.cache
+def for_numpy() -> Backend:
+    """The default for NumPy arrays. Only here does one backend stand in for another, and it says so, once."""
+    if reason := why_unavailable("cpu"):
+        warnings.warn(f"NumPy arrays go to the scipy backend, which is slower, because {reason}", stacklevel=6)
+    return get("scipy" if reason else "cpu")

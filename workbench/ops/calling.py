@@ -41,6 +41,13 @@ class Request(NamedTuple):
         return [(x.shape, kind) for x, kind in pairs if x.dtype != kind or is_cupy(x) != self.backend.on_gpu]
 
 
+MOST_FORMS = 1024
+_KNOWN_FORMS: dict[tuple | None, Request] = {}
+"""Checking a call takes many times as long as solving a small system, so a form that has passed is not checked again."""
+_EXACT_TYPES = (bool, str, int, type(None))
+"""Whose values are the same if they are equal, unlike 0.0 and −0.0."""
+
+
 def call(
     op: "Operation",
     operands: Sequence[Any],
@@ -48,17 +55,24 @@ def call(
     return_info: bool,
     options: Mapping[str, Any],
 ) -> Any:
-    with _naming(op.name):
-        if not isinstance(return_info, (bool, np.bool_)):
-            raise TypeError(f"return_info must be True or False, not {return_info!r}")
-        request = _understand(op, operands, backend, options)
-    limits.check_memory(op.name, [*request.outputs, *request.copies()], request.backend.memory_bytes)
-    outputs, info = op.forward(request.backend, request.place(request.inputs, request.input_dtypes), request.options)
+    form = _form(op, operands, backend, options) if type(return_info) is bool else None
+    if known := _KNOWN_FORMS.get(form):
+        hand_back, inputs = None, operands[: len(known.input_dtypes)]
+        outputs, info = op.forward(known.backend, inputs, known.options)
+    else:
+        with _naming(op.name):
+            if not isinstance(return_info, (bool, np.bool_)):
+                raise TypeError(f"return_info must be True or False, not {return_info!r}")
+            request = _understand(op, operands, backend, options)
+        limits.check_memory(op.name, [*request.outputs, *request.copies()], request.backend.memory_bytes)
+        _remember(form, request, request.outputs)
+        hand_back, inputs = request.hand_back, request.place(request.inputs, request.input_dtypes)
+        outputs, info = op.forward(request.backend, inputs, request.options)
     if return_info:
         outputs = (*outputs, info)
-    elif info is not None and info.any():
+    elif info is not None and (info.any() if info.ndim else info):
         raise FactorizationError(describe_failure(op, to_numpy(info)))
-    results = tuple(map(request.hand_back, outputs))
+    results = tuple(map(hand_back, outputs)) if hand_back else outputs
     return results if len(results) > 1 else results[0]
 
 
@@ -71,6 +85,12 @@ def call_vjp(
     backend: str | None,
     options: Mapping[str, Any],
 ) -> tuple[Array | None, ...]:
+    form = None
+    if needs is None and type(operands) is type(outputs) is type(cotangents) is tuple:
+        form = _form((op, len(operands), len(outputs)), (*operands, *outputs, *cotangents), backend, options)
+    if known := _KNOWN_FORMS.get(form):
+        return op.backward(known.backend, operands, outputs, cotangents, (True,) * len(operands), known.options)
+
     with _naming(f"{op.name}.vjp"):
         for name, value in (("inputs", operands), ("outputs", outputs), ("cotangents", cotangents)):
             if not isinstance(value, (tuple, list)):
@@ -98,6 +118,9 @@ def call_vjp(
         if needed
     ]
     limits.check_memory(f"{op.name}.vjp", [*unsummed, *request.copies()], request.backend.memory_bytes)
+    as_given = zip((*outputs, *cotangents), kinds * 2, strict=True)
+    if all(needs) and len(inputs) == len(operands) and all(y is not None and y.dtype == kind for y, kind in as_given):
+        _remember(form, request, unsummed)
     placed = (
         request.place(inputs, request.input_dtypes),
         request.place(outputs, kinds),
@@ -122,6 +145,34 @@ def describe_failure(op: "Operation", info: np.ndarray) -> str:
     what = "holds NaN or infinity" if info[index] == NON_FINITE else op.failure.format(pivot=info[index])
     others = f" ({len(failed)} of {info.size} matrices failed)" if len(failed) > 1 else ""
     return f"{op.name}: {which} {what}{others}"
+
+
+def _form(what: object, arrays: Sequence[Any], backend: object, options: Mapping[str, Any]) -> tuple | None:
+    """All that the checks look at in a call on plain NumPy arrays. None for any other call."""
+    form = [what, backend]
+    for x in arrays:
+        if type(x) is np.ndarray:
+            form += x.shape, x.dtype
+        elif x is None:
+            form.append(None)
+        else:
+            return None
+    for name, value in options.items():
+        if type(value) not in _EXACT_TYPES:
+            return None
+        form += name, type(value), value
+    return tuple(form) if backend is None or type(backend) is str else None
+
+
+def _remember(form: tuple | None, request: Request, results: Sequence[tuple[Shape, np.dtype]]) -> None:
+    """If another call of this form would need nothing checked, converted or moved."""
+    has_pivots = dtypes.INT32 in request.input_dtypes
+    if form is None or has_pivots or request.backend.name not in ("cpu", "scipy") or request.copies():
+        return
+    if limits.total_bytes(results) <= limits.NOT_WORTH_ASKING_BYTES:
+        if len(_KNOWN_FORMS) >= MOST_FORMS:
+            _KNOWN_FORMS.clear()
+        _KNOWN_FORMS[form] = request._replace(inputs=[])
 
 
 @contextmanager
@@ -154,7 +205,10 @@ def _understand(op: "Operation", operands: Sequence[Any], backend: str | None, o
     batch, outputs = op.contract(shapes, dtype, parsed)
     limits.check_dimensions(spec.shape for spec in outputs)
     _check_pivots(x for operand, x in zip(op.operands, inputs, strict=False) if operand.role == "pivots")
-    chosen = backends.get(("cuda" if True in on_gpu else "scipy") if backend is None else backend)
+    if backend is None:
+        chosen = backends.get("cuda") if True in on_gpu else backends.for_numpy()
+    else:
+        chosen = backends.get(backend)
     returns_cupy = True in on_gpu if inputs else chosen.on_gpu
     return Request(inputs, op.operand_dtypes(dtype)[: len(inputs)], parsed, batch, outputs, chosen, returns_cupy)
 

@@ -178,7 +178,7 @@ _PEERS: dict[str, Callable[[str], Contender]] = {
     "jax-cuda": lambda name: Jax(name, JaxArrays("gpu"), peers.for_jax),
 }
 NAMES = tuple(dict.fromkeys(name for name in (*backends.NAMES, *_PEERS) if name != "emulator"))
-DEFAULT = ("numpy", "torch", "jax", "cuda", "cupy", "cublas", "torch-cuda", "jax-cuda")
+DEFAULT = ("cpu", "numpy", "torch", "jax", "cuda", "cupy", "cublas", "torch-cuda", "jax-cuda")
 """Those of them that can run here."""
 
 

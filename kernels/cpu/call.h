@@ -1,0 +1,177 @@
+// A call from Python: its arrays through the buffer protocol, its batch shared among threads, the GIL released.
+// Each library is one kernel in one dtype, given by WB_REAL and WB_COMPLEX.
+#pragma once
+
+#include <pthread.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WB_INLINE inline __attribute__((always_inline))
+
+// From Python's stable ABI. Declared here, because a compiler is often installed where Python's headers are not.
+extern "C" {
+struct PyBuffer {
+    void *data, *owner;
+    ptrdiff_t bytes, item_bytes;
+    int readonly, rank;
+    char* format;
+    ptrdiff_t *shape, *strides, *suboffsets;
+    void* internal;
+};
+#pragma GCC visibility push(default)
+void* PyTuple_GetItem(void*, ptrdiff_t);
+int PyObject_GetBuffer(void*, PyBuffer*, int);
+void PyBuffer_Release(PyBuffer*);
+void* PyEval_SaveThread();
+void PyEval_RestoreThread(void*);
+void* PyErr_NoMemory();
+extern char _Py_NoneStruct;
+#pragma GCC visibility pop
+}
+
+namespace {
+
+using Index = ptrdiff_t;
+using Real = WB_REAL;
+constexpr bool COMPLEX = WB_COMPLEX, SINGLE = sizeof(Real) == 4;
+constexpr int PARTS = COMPLEX ? 2 : 1;
+constexpr Real EPSILON = SINGLE ? 0x1p-23 : 0x1p-52, SMALLEST_NORMAL = SINGLE ? 0x1p-126 : 0x1p-1022;
+
+// As in workbench/cpu/native.py. TRANSPOSED and CONJUGATED apply to the first matrix.
+enum Flag { TRANSPOSED = 1, CONJUGATED = 2, UPPER = 4, UNIT_DIAGONAL = 8, RIGHT_SIDE = 16, SECOND_CONJUGATED = 32 };
+
+template <class T> WB_INLINE T min(T a, T b) { return b < a ? b : a; }
+template <class T> WB_INLINE T max(T a, T b) { return a < b ? b : a; }
+
+// A batch of matrices; a vector is one column. Strides are in bytes, and nothing need be aligned.
+struct Operand {
+    char* data = nullptr;
+    Index rows = 1, columns = 1, row = 0, column = 0;
+    Index step = 0;  // from one item to the next, if `evenly_spaced`
+    bool evenly_spaced = true;
+    int batch_rank = 0;
+    PyBuffer buffer;
+};
+
+struct Call {
+    static constexpr int MOST_OPERANDS = 6;
+    Operand operands[MOST_OPERANDS];
+    int flags;
+    Index count = 1;
+
+    const Operand& operator[](int place) const { return operands[place]; }
+
+    // The first operand is an output, so it has the whole batch's shape; the others broadcast to that.
+    char* item(int place, Index index) const {
+        const Operand& operand = operands[place];
+        if (operand.evenly_spaced) return operand.data + index * operand.step;
+        char* address = operand.data;
+        for (int back = 1; back <= operand.batch_rank; ++back) {
+            address += index % extent(back) * stride(operand, back);
+            index /= extent(back);
+        }
+        return address;
+    }
+
+    void describe(int place, int core_rank) {
+        Operand& operand = operands[place];
+        const PyBuffer& buffer = operand.buffer;
+        const int first = operand.batch_rank = buffer.rank - core_rank;
+        operand.data = static_cast<char*>(buffer.data);
+        operand.row = operand.column = buffer.item_bytes;
+        if (core_rank > 0) operand.rows = buffer.shape[first], operand.row = buffer.strides[first];
+        if (core_rank > 1) operand.columns = buffer.shape[first + 1], operand.column = buffer.strides[first + 1];
+        if (operand.columns == 1) operand.column = buffer.item_bytes;
+        count = 1;
+        for (int back = 1; back <= operands[0].batch_rank; count *= extent(back++)) {
+            if (extent(back) == 1) continue;
+            if (count == 1) operand.step = stride(operand, back);
+            operand.evenly_spaced &= stride(operand, back) == operand.step * count;
+        }
+    }
+
+private:
+    Index extent(int back) const { return operands[0].buffer.shape[operands[0].batch_rank - back]; }
+    static Index stride(const Operand& operand, int back) {
+        const int axis = operand.batch_rank - back;
+        return axis < 0 || operand.buffer.shape[axis] == 1 ? 0 : operand.buffer.strides[axis];
+    }
+};
+
+// One thread's scratch memory. A copy hands out the same bytes again.
+struct Workspace {
+    static constexpr size_t ALIGNMENT = 64;
+    char* next;
+
+    static constexpr size_t rounded(size_t bytes) { return (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT; }
+    template <class T>
+    T* take(Index count) {
+        T* taken = reinterpret_cast<T*>(next);
+        next += rounded(count * sizeof(T));
+        return taken;
+    }
+};
+
+// A Runner has RANKS, its operands' core ranks; GROUP, the items that it takes at once; `workspace_bytes(call)`; and
+// `run(call, first, end, workspace)`.
+//
+// Threads live for one call. That costs some tens of microseconds, and leaves no pool for `fork` to break or for
+// concurrent calls to share.
+template <class Runner>
+struct Crew {
+    static constexpr int MOST_THREADS = 256, SHARES_EACH = 8;
+    const Call& call;
+    Index share, next = 0;
+
+    static void* work(void* argument) {
+        Crew& crew = *static_cast<Crew*>(argument);
+        void* scratch = malloc(Runner::workspace_bytes(crew.call) + Workspace::ALIGNMENT);
+        if (!scratch) return nullptr;
+        const Workspace workspace{reinterpret_cast<char*>(Workspace::rounded(reinterpret_cast<size_t>(scratch)))};
+        for (Index first; (first = __atomic_fetch_add(&crew.next, crew.share, __ATOMIC_RELAXED)) < crew.call.count;)
+            Runner::run(crew.call, first, min(first + crew.share, crew.call.count), workspace);
+        free(scratch);
+        return nullptr;
+    }
+
+    // False if no thread could get its workspace. A thread that cannot be started leaves its shares to the others.
+    static bool run(const Call& call, Index threads) {
+        const Index groups = (call.count + Runner::GROUP - 1) / Runner::GROUP;
+        threads = min(min(threads, groups), Index(MOST_THREADS));
+        Crew crew{call, Runner::GROUP * (threads > 1 ? max(groups / (threads * SHARES_EACH), Index(1)) : groups)};
+        pthread_t helpers[MOST_THREADS];
+        int started = 0;
+        while (started < threads - 1 && pthread_create(&helpers[started], nullptr, work, &crew) == 0) ++started;
+        work(&crew);
+        while (started > 0) pthread_join(helpers[--started], nullptr);
+        return crew.next >= call.count;
+    }
+};
+
+// `arrays` is a tuple, with None for an operand that is left out. Errors are left as Python's exception.
+template <class Runner>
+void enter(void* arrays, int flags, int threads) {
+    constexpr int OPERANDS = sizeof(Runner::RANKS) / sizeof(int), WITH_STRIDES = 0x18;
+    static_assert(OPERANDS <= Call::MOST_OPERANDS);
+    Call call;
+    call.flags = flags;
+    int place = 0;
+    for (; place < OPERANDS; ++place) {
+        void* array = PyTuple_GetItem(arrays, place);
+        if (array == &_Py_NoneStruct) continue;
+        if (!array || PyObject_GetBuffer(array, &call.operands[place].buffer, WITH_STRIDES) != 0) break;
+        call.describe(place, Runner::RANKS[place]);
+    }
+    if (place == OPERANDS && call.count > 0) {
+        void* state = PyEval_SaveThread();
+        const bool done = Crew<Runner>::run(call, threads);
+        PyEval_RestoreThread(state);
+        if (!done) PyErr_NoMemory();
+    }
+    while (place-- > 0)
+        if (call.operands[place].data) PyBuffer_Release(&call.operands[place].buffer);
+}
+
+}  // namespace

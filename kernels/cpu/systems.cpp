@@ -1,0 +1,172 @@
+// What goes through LU or one triangle, for a group of matrices in the lanes of a vector: see lanes.h and factors.h.
+#include "factors.h"
+
+namespace {
+
+// A's conjugate has the same pivots, so `info` does not depend on the flags.
+WB_INLINE Tile<Entries> load_matrix(Group& group, int place, Index n, Part part = Part::ALL) {
+    const Tile<Entries> a = group.loaded(place, n, n, part);
+    if (group.has(CONJUGATED)) a.conjugate(n, n);
+    return a;
+}
+
+WB_INLINE void solve_sides(Group group, const Factors<Entries>& factors, int solved, int given) {
+    for_sides(group, solved, given, factors.n, false, factors.failed(), [&](Tile<Entries> x, Index, Index count) {
+        factors.solve(x, count, group.has(TRANSPOSED));
+    });
+}
+
+WB_INLINE void store_inverse(Group group, const Factors<Entries>& factors, int place) {
+    const Index n = factors.n;
+    const Tile<Entries> x = group.tile(n, n);
+    factors.invert(x);
+    x.spoil(n, n, factors.failed());
+    group[place].store(x, n, n);
+}
+
+struct Solve {
+    enum { INFO, X, MATRIX, B, TILES = 2 };
+    static constexpr int RANKS[] = {0, 2, 2, 2};
+
+    static void run(Group group, Index n) {
+        Factors<Entries> factors(load_matrix(group, MATRIX, n), n);
+        factors.factor();
+        solve_sides(group, factors, X, B);
+        group[INFO].store_integers(factors.status);
+    }
+};
+
+// b̄ = A⁻ᴴ·x̄ and Ā = −b̄·xᴴ. The flags are those of this solve: without them, the forward call had the adjoint.
+struct SolveVjp {
+    enum { B_BAR, A_BAR, MATRIX, X, X_BAR, TILES = 4 };
+    static constexpr int RANKS[] = {2, 2, 2, 2, 2};
+
+    static void run(Group group, Index n) {
+        Factors<Entries> factors(load_matrix(group, MATRIX, n), n);
+        factors.factor();
+        if (!group.call[A_BAR].data) return solve_sides(group, factors, B_BAR, X_BAR);
+
+        // With all the sides at once, the factors are spent by the time that Ā needs a tile.
+        const Index sides = WB_SIDES ? WB_SIDES : group.call[X].columns;
+        const Tile<Entries> a_bar = sides <= SIDES_AT_ONCE ? factors.lu : group.tile(n, n);
+        const Workspace for_x = {reinterpret_cast<char*>(group.tile(n, min(sides, SIDES_AT_ONCE) + 1).at)};
+        for_sides(group, B_BAR, X_BAR, n, false, factors.failed(), [&](Tile<Entries> b_bar, Index first, Index count) {
+            factors.solve(b_bar, count, group.has(TRANSPOSED));
+            Workspace scope = for_x;
+            const Tile<Entries> x = new_tile<Entries>(scope, n, count);
+            group[X].load(x, n, count, Part::ALL, 0, first);
+            const Tile<Entries> left = group.has(TRANSPOSED) ? b_bar : x, right = group.has(TRANSPOSED) ? x : b_bar;
+            if (count == 1 && first == 0) {
+                for (Index i = 0; i < n; ++i)
+                    for (Index j = 0; j < n; ++j) a_bar(i, j) = -left(i, 0) * conj(right(j, 0));
+                return;
+            }
+            if (first == 0) a_bar.fill(n, n, Entries{});
+            subtract_product<COMPLEX>(a_bar, left, right.transposed(), n, n, count);
+        });
+        a_bar.spoil(n, n, factors.failed());
+        group[A_BAR].store(a_bar, n, n);
+    }
+};
+
+struct Inv {
+    enum { INFO, X, MATRIX, TILES = 2 };
+    static constexpr int RANKS[] = {0, 2, 2};
+
+    static void run(Group group, Index n) {
+        Factors<Entries> factors(group.loaded(MATRIX, n, n), n);
+        factors.factor();
+        store_inverse(group, factors, X);
+        group[INFO].store_integers(factors.status);
+    }
+};
+
+// Ā = −Xᴴ·X̄·Xᴴ.
+struct InvVjp {
+    enum { A_BAR, MATRIX, X_BAR, TILES = 3 };
+    static constexpr int RANKS[] = {2, 2, 2};
+
+    static void run(Group group, Index n) {
+        const Tile<Entries> x = group.loaded(MATRIX, n, n), x_bar = group.loaded(X_BAR, n, n);
+        const Tile<Entries> adjoint = x.transposed(), strip = group.tile(PANEL, n);
+        x.conjugate(n, n);
+        // X̄·Xᴴ replaces X̄ by rows, and then Ā replaces that by columns.
+        for (const bool second : {false, true}) {
+            const Tile<Entries> target = x_bar.transposed(second);
+            for (Index top = 0; top < n; top += PANEL) {
+                const Index height = min(PANEL, n - top);
+                for (Index i = 0; i < height; ++i)
+                    for (Index j = 0; j < n; ++j) {
+                        strip(i, j) = second ? target(top + i, j) : -target(top + i, j);
+                        target(top + i, j) = Entries{};
+                    }
+                subtract_product(target.from(top, 0), strip, adjoint.transposed(second), height, n, n);
+            }
+        }
+        group[A_BAR].store(x_bar, n, n);
+    }
+};
+
+struct LuFactor {
+    enum { INFO, LU, PIVOTS, MATRIX, TILES = 1 };
+    static constexpr int RANKS[] = {0, 2, 1, 2};
+
+    static void run(Group group, Index n) {
+        Factors<Entries> factors(group.loaded(MATRIX, n, n), n);
+        factors.factor();
+        const Mask non_finite = factors.status == NON_FINITE;
+        factors.lu.spoil(n, n, non_finite);
+        group[LU].store(factors.lu, n, n);
+        const Matrices pivots = group[PIVOTS];
+        for (Index k = 0; k < n; ++k) pivots.store_integers(factors.pivots[k] & ~non_finite, k);
+        group[INFO].store_integers(factors.status);
+    }
+};
+
+struct LuSolve {
+    enum { INFO, X, MATRIX, PIVOTS, B, TILES = 2 };
+    static constexpr int RANKS[] = {0, 2, 2, 1, 2};
+
+    static void run(Group group, Index n) {
+        Factors<Entries> factors(load_matrix(group, MATRIX, n), n);
+        factors.adopt(group[PIVOTS]);
+        solve_sides(group, factors, X, B);
+        group[INFO].store_integers(factors.status);
+    }
+};
+
+struct LuInverse {
+    enum { INFO, X, MATRIX, PIVOTS, TILES = 2 };
+    static constexpr int RANKS[] = {0, 2, 2, 1};
+
+    static void run(Group group, Index n) {
+        Factors<Entries> factors(group.loaded(MATRIX, n, n), n);
+        factors.adopt(group[PIVOTS]);
+        store_inverse(group, factors, X);
+        group[INFO].store_integers(factors.status);
+    }
+};
+
+// X·A = B is Aᵀ·Xᵀ = Bᵀ. ALPHA is left out when it is 1.
+struct Trsm {
+    enum { INFO, X, MATRIX, B, ALPHA, TILES = 3 };
+    static constexpr int RANKS[] = {0, 2, 2, 2, 0};
+
+    static void run(Group group, Index n) {
+        const bool unit = group.has(UNIT_DIAGONAL), right = group.has(RIGHT_SIDE), scaled = group.call[ALPHA].data;
+        const Part part = group.has(UPPER) ? Part::UPPER : Part::LOWER;
+        const Tile<Entries> a = load_matrix(group, MATRIX, n, part);
+        const Entries alpha = scaled ? group.loaded(ALPHA, 1, 1)(0, 0) : Entries{};
+        Ints status = has_non_finite(a, n, part, unit) & NON_FINITE;
+        Divisor<Entries> divisors[LARGEST];
+        if (!unit) invert_diagonal(a, n, divisors, status);
+        const Triangle<Entries> triangle{a, unit ? nullptr : divisors, n, group.has(UPPER)};
+        for_sides(group, X, B, n, right, status != 0, [&](Tile<Entries> x, Index, Index count) {
+            if (scaled) x.update(n, count, [&](Entries entry) { return alpha * entry; });
+            triangle.transposed(group.has(TRANSPOSED) != right).solve(x, count);
+        });
+        group[INFO].store_integers(status);
+    }
+};
+
+}  // namespace
