@@ -1,12 +1,13 @@
 """Our vectorised, threaded kernels for batches of small matrices, and NumPy or LAPACK wherever that is as fast."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from workbench.arrays import Array, stacked
+from workbench.backends.base import Backend
 from workbench.backends.scipy import ScipyBackend
 from workbench.cpu import gradients, products, solvers, streaming
 from workbench.cpu.native import Native
@@ -14,14 +15,14 @@ from workbench.ops.operation import Operation
 from workbench.ops.step import Step
 from workbench.resources import KERNELS
 
-PRODUCTS = {"gemm": products.gemm, "gemv": products.gemv}
+PRODUCTS: dict[str, Callable[..., np.ndarray]] = {"gemm": products.gemm, "gemv": products.gemv}
 
 
-class CpuBackend(ScipyBackend):
+class CpuBackend(Backend):
     name = "cpu"
 
     def __init__(self, sources: Path = KERNELS / "cpu") -> None:
-        self.native = Native(sources)
+        self.native, self._reference = Native(sources), ScipyBackend()
         vectors = self.native.compiler.vectors
         self.description = f"our C++ kernels with {vectors} vectors, and NumPy or LAPACK where that is as fast"
 
@@ -30,13 +31,13 @@ class CpuBackend(ScipyBackend):
 
     def run(self, step: Step, *inputs: Array, **options: Any) -> tuple[Array, ...]:
         if step.name in solvers.PLANS and isinstance(step, Operation):
-            return solvers.forward(self.native, step, inputs, options) or super().run(step, *inputs, **options)
+            return solvers.forward(self.native, step, inputs, options) or self._reference.run(step, *inputs, **options)
         with np.errstate(all="ignore"):  # a kernel overflows without a warning too
             if step.name in PRODUCTS:
                 return (PRODUCTS[step.name](self.native, *map(stacked, inputs), **options),)
             if step.name in streaming.FUNCTIONS:
                 return (streaming.FUNCTIONS[step.name](*inputs, **options),)
-        return super().run(step, *inputs, **options)
+        return self._reference.run(step, *inputs, **options)
 
     def fused_vjp(
         self, step: Step, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, **options: Any

@@ -41,7 +41,7 @@ def vjp(
     has_sums = any(is_shared and needed for is_shared, needed in zip(shared, needs, strict=True))
     if not has_sums and not op.can_fail:
         return either(inputs, outputs, cotangents)
-    if not has_sums and all(needs) and (gradients := fused(inputs, outputs, cotangents)):
+    if not has_sums and needs[-1] and (gradients := fused(inputs, outputs, cotangents)):
         return gradients
 
     output_ranks = [y.ndim - len(batch) for y in outputs]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,8 @@ def pieces(batch: Shape, item_bytes: int) -> Iterator[Where]:
 def part(x: np.ndarray, rank: int, where: Where) -> np.ndarray:
     """What a piece of the batch sees of an array that is broadcast to it. `rank` axes make one item."""
     own = where[len(where) - (x.ndim - rank) :]
-    return x[(*(slice(None) if extent == 1 else cut for extent, cut in zip(x.shape, own, strict=False)), ...)]
+    index: list[Any] = [slice(None) if extent == 1 else cut for extent, cut in zip(x.shape, own, strict=False)]
+    return x[*index, ...]
 
 
 def batch_of(arrays: Sequence[np.ndarray], ranks: Sequence[int]) -> Shape:

@@ -28,9 +28,10 @@ def _blas_pools() -> list[Any]:
 
 
 @functools.cache
-def _container_cores() -> int | None:
+def _container_cores() -> int:
+    """0 for no limit."""
     try:
         quota, period = CONTAINER_QUOTA.read_text().split()
         return math.ceil(int(quota) / int(period))
     except (OSError, ValueError):  # no container, or "max"
-        return None
+        return 0

@@ -43,7 +43,7 @@ class Request(NamedTuple):
 
 MOST_FORMS = 1024
 _KNOWN_FORMS: dict[tuple | None, Request] = {}
-"""Checking a call takes many times as long as solving a small system, so a form that has passed is not checked again."""
+"""Checking a call takes many times as long as solving a small system, so a form that passed is not checked again."""
 _EXACT_TYPES = (bool, str, int, type(None))
 """Whose values are the same if they are equal, unlike 0.0 and −0.0."""
 
@@ -89,7 +89,8 @@ def call_vjp(
     if needs is None and type(operands) is type(outputs) is type(cotangents) is tuple:
         form = _form((op, len(operands), len(outputs)), (*operands, *outputs, *cotangents), backend, options)
     if known := _KNOWN_FORMS.get(form):
-        return op.backward(known.backend, operands, outputs, cotangents, (True,) * len(operands), known.options)
+        every = (True,) * len(operands)
+        return op.backward(known.backend, tuple(operands), tuple(outputs), tuple(cotangents), every, known.options)
 
     with _naming(f"{op.name}.vjp"):
         for name, value in (("inputs", operands), ("outputs", outputs), ("cotangents", cotangents)):

@@ -1,11 +1,11 @@
 """No time is reported for a wrong answer. This judges a sample of one batch; `verify` is the thorough check."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from workbench import backends, dtypes
-from workbench.arrays import cast, lift
+from workbench.arrays import Array, cast, lift
 from workbench.ops.operation import Spec
 from workbench.ops.ratios import grown, quotient
 from workbench.timing.problem import Problem
@@ -35,33 +35,28 @@ def check_forward(problem: Problem, outputs: Arrays) -> None:
 
 
 def check_vjp(problem: Problem, outputs: Arrays, cotangents: Arrays, gradients: Arrays) -> None:
-    """Against the rule in double precision, in units of the error that SciPy makes in the problem's own."""
-    op, reference = problem.op, backends.get("scipy")
-    needs = tuple(not dtypes.is_integer(x.dtype) for x in problem.inputs)
-    _check_whole(
-        "gradient",
-        gradients,
-        [Spec(x.shape, x.dtype) if need else None for x, need in zip(problem.inputs, needs, strict=True)],
-    )
-    inputs, outputs, cotangents, gradients = (
-        _sample(problem, arrays) for arrays in (problem.inputs, outputs, cotangents, gradients)
-    )
-    given = inputs, outputs, cotangents
-    expected = op.backward(reference, *(tuple(map(lift, arrays)) for arrays in given), needs, problem.options)
-    rounded = op.backward(reference, *given, needs, problem.options)
-    moved = op.backward(reference, *(tuple(map(_moved, arrays)) for arrays in given), needs, problem.options)
+    """Against the rule in double precision. The unit is SciPy's own error plus the effect of one rounding."""
+    op, needs = problem.op, tuple(not dtypes.is_integer(x.dtype) for x in problem.inputs)
+    specs = [Spec(x.shape, x.dtype) if needed else None for x, needed in zip(problem.inputs, needs, strict=True)]
+    _check_whole("gradient", gradients, specs)
+    given = [_sample(problem, arrays) for arrays in (problem.inputs, outputs, cotangents)]
+
+    def rule(change: Callable[[Array], Array]) -> tuple:
+        inputs, results, seeds = (tuple(map(change, arrays)) for arrays in given)
+        return op.backward(backends.get("scipy"), inputs, results, seeds, needs, problem.options)
+
+    def size(place: int, gradient: np.ndarray) -> np.ndarray:
+        """For each item, and only of the part that a step within the input's structure can see."""
+        seen = op.admissible_step(place, lift(given[0][place]), gradient)
+        return abs(seen).reshape(len(seen), -1).max(axis=1)
+
     limit = grown(GRADIENT_LIMIT, problem.n, 4)
-    for place in np.flatnonzero(needs):
-        x, right = lift(inputs[place]), expected[place]
-
-        def size(gradient: np.ndarray, place: int = place, x: np.ndarray = x) -> np.ndarray:
-            """Only of the part that a step within the input's structure can see."""
-            return abs(op.admissible_step(place, x, gradient)).reshape(len(x), -1).max(axis=1)
-
-        allowed = (
-            size(lift(rounded[place]) - right) + size(moved[place] - right) + dtypes.eps(problem.dtype) * size(right)
-        )
-        worst = quotient(size(lift(gradients[place]) - right), allowed).max()
+    every = zip(_sample(problem, gradients), rule(lift), rule(lambda x: x), rule(_moved), strict=True)
+    for place, (got, right, rounded, moved) in enumerate(every):
+        if not needs[place]:
+            continue
+        unit = size(place, lift(rounded) - right) + size(place, moved - right)
+        worst = quotient(size(place, lift(got) - right), unit + dtypes.eps(problem.dtype) * size(place, right)).max()
         if not worst < limit:
             raise WrongResult(f"gradient of {op.operands[place].name}: {worst:.3g} against a limit of {limit:.3g}")
 

@@ -35,7 +35,12 @@ def race(
     cell = {"op": problem.op.name, "pass": which, "dtype": problem.dtype.name, "n": problem.n, "batch": problem.batch}
     rows, timed, entries = [], [], []
     for contender in contenders:
-        row = {**cell, "backend": contender.name, "device": contender.arrays.device, **dict.fromkeys(FIGURES, math.nan)}
+        row: Row = {
+            **cell,
+            "backend": contender.name,
+            "device": contender.arrays.device,
+            **dict.fromkeys(FIGURES, math.nan),
+        }
         rows.append(row)
         try:
             with contender.arrays.settings():
