@@ -6,10 +6,22 @@ from typing import Any
 from workbench import ops
 from workbench.cases.files import load_matrix
 from workbench.errors import BackendUnavailable, FactorizationError
+from workbench.foreign.claims import Convention, Supports
+from workbench.foreign.waivers import Waiver
 from workbench.verification import verify
 from workbench.version import __version__
 
-__all__ = ["BackendUnavailable", "FactorizationError", "__version__", "load_matrix", "ops", "verify"]
+__all__ = [
+    "BackendUnavailable",
+    "Convention",
+    "FactorizationError",
+    "Supports",
+    "Waiver",
+    "__version__",
+    "load_matrix",
+    "ops",
+    "verify",
+]
 
 _LATE = {
     "CudaModule": "cuda.module",

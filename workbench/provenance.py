@@ -1,6 +1,9 @@
 """What a report says of the machine and the code that made it."""
 
+import functools
 import platform
+import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -25,5 +28,18 @@ def versions() -> str:
     return f"linalg-workbench {__version__}, Python {platform.python_version()}, {libraries}"
 
 
+@functools.cache
 def package_digest() -> str:
     return folder_digest(PACKAGE, "*.py")[:12]
+
+
+def of_run(started: float, **settings: object) -> dict[str, str]:
+    """For a run that began at this `time.monotonic()`, and ends now."""
+    return {
+        "hardware": hardware(),
+        "versions": versions(),
+        "package sources": package_digest(),
+        **{name: str(value) for name, value in settings.items()},
+        "date": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        "duration": f"{time.monotonic() - started:.1f} s",
+    }

@@ -1,13 +1,14 @@
 """From `verify`'s arguments to the cases that they ask for."""
 
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from workbench import catalogue, dtypes
 from workbench.cases.case import Case
 from workbench.cases.plan import Level, builtin_cases
+from workbench.cases.scope import Scope
 from workbench.cases.user import UserMatrix, user_matrices
 from workbench.ops.operation import Operation
 from workbench.ops.options import integer
@@ -16,6 +17,11 @@ from workbench.ops.options import integer
 class Task(NamedTuple):
     case: Case
     matrix: UserMatrix | None = None
+    unclaimed: str | None = None
+
+    def objection(self) -> str | None:
+        """Why it cannot be run, if that is known beforehand."""
+        return self.unclaimed or (self.matrix.objection(self.case.op, self.case.dtype) if self.matrix else None)
 
 
 def listed(name: str, value: Any) -> list | None:
@@ -30,7 +36,15 @@ def listed(name: str, value: Any) -> list | None:
 
 
 def select(
-    ops: Any, kinds: Any, sizes: Any, matrices: Any, patterns: Any, exclude: Any, level: Level, seed: int
+    ops: Any,
+    kinds: Any,
+    sizes: Any,
+    matrices: Any,
+    patterns: Any,
+    exclude: Any,
+    level: Level,
+    seed: int,
+    scope_of: Callable[[Operation], Scope | None] = lambda op: None,
 ) -> list[Task]:
     if level not in ("quick", "full"):
         raise ValueError(f"level must be 'quick' or 'full', not {level!r}")
@@ -45,18 +59,23 @@ def select(
             )
     orders = [integer("each size", n, least=1) for n in listed("sizes", _plain(sizes)) or []] or None
 
+    globs, scopes = _globs("cases", patterns), {op: scope_of(op) for op in operations}
+    if any("/list/" in glob for glob in globs):
+        scopes = {op: scope and scope.with_lists() for op, scope in scopes.items()}
     if matrices is not None:
         if orders:
             raise ValueError("sizes are for the built-in cases, and matrices replace those: give one or the other")
         usable = [op for op in operations if named or op.operands]
-        tasks = list(_on_matrices(usable, wanted, user_matrices(_matrix_list(matrices)), seed))
+        tasks = list(
+            _on_matrices({op: scopes[op] for op in usable}, wanted, user_matrices(_matrix_list(matrices)), seed)
+        )
     else:
         tasks = []
-        for op in operations:
-            taken = [dtype for dtype in op.dtypes if not wanted or dtype in wanted]
-            tasks += map(Task, builtin_cases(op, taken, level, seed, orders))
+        for op, scope in scopes.items():
+            taken = [dtype for dtype in (scope or op).dtypes if not wanted or dtype in wanted]
+            tasks += map(Task, builtin_cases(op, taken, level, seed, orders, scope))
 
-    if globs := _globs("cases", patterns):
+    if globs:
         tasks = list({task.case.id: task for glob in globs for task in _matching(glob, tasks, operations)}.values())
     dropped = _globs("exclude", exclude or None)
     tasks = [task for task in tasks if not any(fnmatchcase(task.case.id, glob) for glob in dropped)]
@@ -83,12 +102,15 @@ def _matrix_list(matrices: Any) -> list:
 
 
 def _on_matrices(
-    operations: Sequence[Operation], wanted: list | None, matrices: Sequence[UserMatrix], seed: int
+    scopes: Mapping[Operation, Scope | None], wanted: list | None, matrices: Sequence[UserMatrix], seed: int
 ) -> Iterator[Task]:
     for matrix in matrices:
-        for op in operations:
-            for dtype in [kind for kind in op.dtypes if kind in wanted] if wanted else matrix.default_dtypes(op):
-                yield Task(matrix.case(op, dtype, seed), matrix)
+        for op, scope in scopes.items():
+            claimed = (scope or op).dtypes
+            kinds = [kind for kind in claimed if kind in (wanted or matrix.default_dtypes(op))]
+            for dtype in kinds or ([] if wanted else claimed[:1]):
+                case = matrix.case(op, dtype, seed, scope)
+                yield Task(case, matrix, (scope and scope.objection(case)) or None)
 
 
 def _matching(glob: str, tasks: Sequence[Task], operations: Sequence[Operation]) -> list[Task]:

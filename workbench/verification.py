@@ -1,20 +1,23 @@
 """`verify`: cases, through backends and checks, into a report."""
 
-import functools
+import numbers
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
-from workbench import backends, provenance
+from workbench import backends, catalogue, provenance
 from workbench.backends import Backend
+from workbench.backends.user import UserBackend
 from workbench.cases.plan import Level
-from workbench.checks.runner import judge, rehearse
 from workbench.cuda.gpu import has_driver
 from workbench.errors import BackendUnavailable
+from workbench.foreign.claims import Convention, Supports
+from workbench.foreign.waivers import apply_waivers, gather_waivers
 from workbench.reports.report import Report
-from workbench.reports.result import Check, Result
-from workbench.selection import Task, listed, select
+from workbench.reports.result import Check
+from workbench.running.run import Run
+from workbench.selection import listed, select
 
 CHECKS: tuple[Check, ...] = ("forward", "gradient")
 
@@ -23,6 +26,11 @@ def verify(
     ops: Any = None,
     *,
     backend: Any = None,
+    forward: Callable[..., Any] | None = None,
+    vjp: Callable[..., Any] | None = None,
+    arrays: str = "numpy",
+    supports: Supports | None = None,
+    convention: Convention | None = None,
     dtypes: Any = None,
     sizes: int | Sequence[int] | None = None,
     matrices: Any = None,
@@ -31,18 +39,34 @@ def verify(
     checks: str | Sequence[str] | None = None,
     level: Level = "quick",
     seed: int = 0,
+    waive: Any = (),
     metadata: Mapping[str, Any] | None = None,
+    checked: bool = False,
+    isolate: bool = True,
+    timeout: float | None = 60,
+    executor: Executor | None = None,
 ) -> Report:
     """Checks operations and their gradients, and returns the report. Each list may be a single item.
 
     ops: names; by default the whole catalogue.
     backend: names, or "all" that can run here; by default "cuda", or "emulator" without a GPU.
+    forward, vjp: your own `forward(*inputs, **options)` and `vjp(inputs, outputs, cotangents, **options)` for one
+        operation. Each gets only what its signature accepts.
+    arrays: what yours take: "numpy", "cupy", "torch", "jax" or "paddle". A framework's autodiff is the default `vjp`.
+    supports, convention: what yours accept, and how they differ from ours.
     dtypes, sizes: narrow the built-in cases to these element types, and to matrices of these orders.
-    matrices: arrays or Matrix Market files, which replace the built-in cases.
+    matrices: arrays or files, which replace the built-in cases.
     cases, exclude: globs over case ids. A whole id is run even if no level lists it.
     checks: "forward", "gradient" or both.
     level: "full" adds more sizes and the very large cases.
+    waive: `Waiver`s, or files of them, for failures that are known.
     metadata: labels to record in the report, such as a commit.
+    checked: run our kernels on the emulator with its checks for memory faults and races.
+    isolate: run foreign code in worker processes, so that a crash or a hang costs one case. False suits a debugger.
+    timeout: the seconds that one isolated call may take.
+    executor: any `concurrent.futures.Executor`, to spread the cases over.
+
+    Ctrl-C returns the results so far, in a report that is marked as partial.
     """
     import scipy.linalg  # noqa: F401  (loaded now, so that the thread limit reaches its BLAS)
     from threadpoolctl import threadpool_limits
@@ -53,32 +77,65 @@ def verify(
         raise ValueError(f"checks must be 'forward', 'gradient' or both, not {checks!r}")
     if metadata is not None and not isinstance(metadata, Mapping):
         raise TypeError(f"metadata must be a dict, not {type(metadata).__name__}")
-    tasks = select(ops, dtypes, sizes, matrices, cases, exclude, level, seed)
-    chosen, notes = _choose_backends(backend)
+    if timeout is not None and not (isinstance(timeout, numbers.Real) and 0 < timeout < 1e9):
+        raise ValueError(f"timeout must be a positive number of seconds, or None, not {timeout!r}")
+    if executor is not None and not callable(getattr(executor, "submit", None)):
+        raise TypeError(f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}")
+    executor = executor.get_executor() if executor and hasattr(executor, "get_executor") else executor  # Dask's Client
+    waivers = gather_waivers(waive)
 
-    results: list[Result] = []
+    chosen = _users_backend(ops, forward, vjp, arrays, supports, convention)
+    notes: list[str] = []
+    if backend is not None or not chosen:
+        built_in, notes = _checked_backend(backend) if checked else _choose_backends(backend)
+        chosen += built_in
+    elif checked:
+        notes.append("checked=True is for our kernels. For yours, pass it to your CudaModule.")
+    for each in chosen:
+        if not set(wanted) & set(each.checks):
+            raise ValueError(f"checks={checks!r} needs {'a vjp' if 'gradient' in wanted else 'a forward'} to check")
+    runs = [
+        Run(each, select(ops, dtypes, sizes, matrices, cases, exclude, level, seed, each.scope), wanted)
+        for each in chosen
+    ]
+
+    partial = False
     # On small matrices BLAS's threads cost more than they give.
     with threadpool_limits(1 if matrices is None else None, "blas"):
-        for each in chosen:
-            results += _run(tasks, each, wanted)
-            notes += each.notes({task.case.op.name for task in tasks})
+        try:
+            for run in runs:
+                run.execute(isolate, timeout, executor)
+        except KeyboardInterrupt:
+            partial = True
+    results, idle = apply_waivers([result for run in runs for result in run.results()], waivers)
+    notes += [note for run in runs for note in run.notes()] + ([] if partial else idle)
 
-    facts = {"backend": "; ".join(f"{each.name}: {each.description}" for each in chosen)}
+    facts = {"backend": "; ".join(run.description() for run in runs)}
     for each in chosen:
         facts |= each.provenance()
-    facts |= {
-        "hardware": provenance.hardware(),
-        "versions": provenance.versions(),
-        "package sources": provenance.package_digest(),
-        "level": level,
-        "seed": str(seed),
-        "date": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
-        "duration": f"{time.monotonic() - started:.1f} s",
-    }
+    facts |= provenance.of_run(started, level=level, seed=seed)
     facts |= {
         f"{label} (yours)" if label in facts else str(label): str(text) for label, text in (metadata or {}).items()
     }
-    return Report(results, facts, notes)
+    return Report(results, facts, notes, partial=partial)
+
+
+def _users_backend(ops: Any, forward: Any, vjp: Any, arrays: str, supports: Any, convention: Any) -> list[Backend]:
+    if forward is None and vjp is None:
+        if supports is not None or convention is not None or arrays != "numpy":
+            raise ValueError("arrays, supports and convention describe your own code: give forward= or vjp= too")
+        return []
+    named = listed("ops", ops) or []
+    if len(named) != 1:
+        raise ValueError('name the one operation that your code implements, as in verify("solve", forward=f, vjp=g)')
+    return [UserBackend(catalogue.find(named[0]), forward, vjp, arrays, supports, convention)]
+
+
+def _checked_backend(backend: Any) -> tuple[list[Backend], list[str]]:
+    if listed("backend", backend) not in (None, ["emulator"]):
+        raise ValueError(f"checked=True needs the emulator, not backend={backend!r}; on a GPU, use compute-sanitizer")
+    emulator: Any = type(backends.get("emulator"))
+    return [emulator(checked=True)], []
 
 
 def _choose_backends(backend: Any) -> tuple[list[Backend], list[str]]:
@@ -96,42 +153,3 @@ def _choose_backends(backend: Any) -> tuple[list[Backend], list[str]]:
                 missing.append(name)
         return chosen, [f"Not available here: {', '.join(missing)}. `workbench info` says why."] if missing else []
     return list(dict.fromkeys(map(backends.get, listed("backend", backend) or []))), []
-
-
-def _progress(items: Iterable[Any], total: int, what: str) -> Iterable[Any]:
-    """A bar, on a terminal only."""
-    from tqdm import tqdm
-
-    return tqdm(items, what, total, leave=False, disable=None, unit="")
-
-
-def _run(tasks: Sequence[Task], backend: Backend, checks: Sequence[Check]) -> list[Result]:
-    objections = [task.matrix.objection(task.case.op, task.case.dtype) if task.matrix else None for task in tasks]
-    runnable = [task.case for task, objection in zip(tasks, objections, strict=True) if not objection]
-    calls = [functools.partial(rehearse, case, checks) for case in runnable if backend.implements(case.op)]
-    backend.prepare(calls, functools.partial(_progress, what="compiling kernels"))
-
-    results = []
-    for (case, matrix), objection in _progress(
-        zip(tasks, objections, strict=True), len(tasks), f"checking on {backend.name}"
-    ):
-        source = "" if matrix is None else f"matrices=[{matrix.path!r}], " if matrix.path else "matrices=..., "
-        selector = f"cases=[{case.id!r}]" if matrix is None else f"dtypes=[{case.dtype.name!r}], seed={case.seed}"
-        again = f"wb.verify({case.op.name!r}, backend={backend.name!r}, {source}{selector})"
-        for check, operand, verdict in judge(case, backend, checks, objection):
-            well_conditioned = case.family.gradient == "must conclude" or (check == "forward" and case.family.broken)
-            results.append(
-                Result(
-                    op=case.op.name,
-                    backend=backend.name,
-                    case=case.id,
-                    dtype=case.dtype.name,
-                    check=check,
-                    operand=operand,
-                    matrix=matrix.name if matrix else None,
-                    must_conclude=well_conditioned,
-                    again=again,
-                    **verdict._asdict(),
-                )
-            )
-    return results

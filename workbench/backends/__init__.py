@@ -15,6 +15,9 @@ _CLASSES = {
     "cpu": ("cpu", "CpuBackend"),
     "scipy": ("scipy", "ScipyBackend"),
     "cupy": ("cupy", "CupyBackend"),
+    "torch": ("torch", "TorchBackend"),
+    "jax": ("jax", "JaxBackend"),
+    "paddle": ("paddle", "PaddleBackend"),
 }
 NAMES = tuple(_CLASSES)
 

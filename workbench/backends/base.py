@@ -1,7 +1,7 @@
 """What every backend provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +13,8 @@ from workbench.arrays import Array, Shape, to_numpy
 from workbench.cuda.cache import Progress
 
 if TYPE_CHECKING:
+    from workbench.cases.scope import Scope
+    from workbench.ops.operation import Operation
     from workbench.ops.step import Step
 
 
@@ -22,6 +24,15 @@ class Backend(ABC):
     """For the report: what ran, and where."""
     on_gpu = False
     xp: ModuleType = np
+    foreign = False
+    """Whether it runs other people's code, which is isolated, and is not bound by what only we promise."""
+    uses_autodiff = False
+    """Whether its VJP runs its own forward pass again, and so cannot be judged apart from it."""
+    takes_needs = True
+    """Whether its VJP can be asked for some gradients only, and be given None for a cotangent."""
+    checks: Collection[str] = ("forward", "gradient")
+    """What it has to be judged on."""
+    cholesky_gradient = "hermitian"
 
     @abstractmethod
     def run(self, step: "Step", *inputs: Array, **options: Any) -> tuple[Array, ...]:
@@ -30,6 +41,35 @@ class Backend(ABC):
     @classmethod
     def implements(cls, step: "Step") -> bool:
         return True
+
+    def scope(self, op: "Operation") -> "Scope | None":
+        """The calls that it claims, if not all."""
+        return None
+
+    def forward(
+        self, op: "Operation", inputs: Sequence[Array], options: Mapping[str, Any]
+    ) -> tuple[tuple, Array | None]:
+        """A whole call, as the checks make it: the outputs, and `info` if there is one."""
+        return op.forward(self, inputs, options)
+
+    def backward(
+        self,
+        op: "Operation",
+        inputs: tuple,
+        outputs: tuple,
+        cotangents: tuple,
+        needs: tuple,
+        options: Mapping[str, Any],
+    ) -> tuple:
+        return op.backward(self, inputs, outputs, cotangents, needs, options)
+
+    def as_arguments(self) -> str:
+        """What to pass to `verify` to run it again."""
+        return f"backend={self.name!r}"
+
+    def device_in_use(self) -> str | None:
+        """Where it finds itself running, if `description` cannot say."""
+        return None
 
     def fused_vjp(
         self, step: "Step", inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, **options: Any

@@ -68,6 +68,11 @@ class Case:
             ) from None
         return case
 
+    def __reduce__(self) -> tuple:
+        """Without what is cached, and with the operation by name."""
+        parts = self.dtype, self.shapes, self.family_name, self.layout, self.written_options, self.seed, self.matrix
+        return _rebuild, (self.op.name, *parts)
+
     def validate(self) -> None:
         required = sum(operand.role != "addend" for operand in self.op.operands)
         if not required <= len(self.shapes) <= len(self.op.operands) or self.seed < 0:
@@ -118,7 +123,8 @@ class Case:
         """The inputs, rounded to the dtype, and the matrix that the first of them was made from."""
         if not self.shapes:
             return (), None
-        draw, family, specs = Draw(self.rng("inputs"), self.dtype), self.family, self.input_specs
+        family, specs = self.family, self.input_specs
+        draw = Draw(self.rng("inputs"), dtypes.real_of(self.dtype) if family.real else self.dtype)
         matrix = family.make(draw, self.shapes[0]) if np.prod(self.shapes[0]) else np.zeros(self.shapes[0])
         matrix = cast(np.asarray(matrix if family.scale == 1 else matrix * family.scale), self.dtype)
         inputs = list(self.op.operands_from(matrix, self.options))
@@ -136,6 +142,10 @@ class Case:
             for place, mask in self.op.unread(self.shapes, self.options).items():
                 inputs[place][np.broadcast_to(mask, inputs[place].shape)] = np.nan
         return tuple(inputs), matrix
+
+
+def _rebuild(name: str, *parts: Any) -> Case:
+    return Case(catalogue.find(name), *parts)
 
 
 def _fitted(x: np.ndarray, shape: Shape) -> np.ndarray:

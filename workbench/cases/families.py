@@ -32,6 +32,10 @@ class Family(NamedTuple):
     """Whether the batch's middle matrix must be reported as a failure."""
     others: Maker = Draw.normal
     """Makes the remaining operands."""
+    has_limit: bool = False
+    """Whether the answer tends to a finite one as the bad entry grows. LAPACK gives that, so others may too."""
+    real: bool = False
+    """Whether the values, cotangents included, are real even in a complex dtype."""
 
 
 def _conditioned(structure: Structure, condition: float) -> Maker:
@@ -135,7 +139,11 @@ def _solver_families(structure: Structure, random: Maker, dtype: np.dtype) -> di
     families = {
         "diagonal": Family(_diagonal, "must conclude"),
         "nan": Family(_edited(random, corners, np.nan, middle_only=True), broken=True),
-        "infinity": Family(_edited(random, corners, np.inf, middle_only=True), broken=True),
+        "infinity": Family(
+            _edited(random, corners, np.inf, middle_only=True),
+            broken=True,
+            has_limit=structure in ("invertible", "triangular"),
+        ),
     }
     if structure != "diagonalizable":
         hardest = 0.1 / dtypes.eps(dtype)
@@ -218,8 +226,19 @@ def families_for(structure: Structure, dtype: np.dtype) -> dict[str, Family]:
     return families
 
 
+def _for_diagnosis(structure: Structure, families: dict[str, Family]) -> dict[str, Family]:
+    """No plan lists these. They show what a failure depends on."""
+    extra = {"real": families.get("hermitian", families["random"])._replace(real=True)}
+    if structure == "invertible":  # dense, yet in no need of pivoting
+        extra["dominant"] = Family(
+            lambda draw, shape: _diagonal(draw, shape) + draw.normal(shape) / (4 * shape[-1]), "must conclude"
+        )
+    return extra
+
+
 def find_family(structure: Structure, dtype: np.dtype, name: str) -> Family:
     families = families_for(structure, dtype)
+    families = families if name in families else families | _for_diagnosis(structure, families)
     if name in families:
         return families[name]
     if "nan" in families and re.fullmatch(r"condition-[1-9]\d*(\.\d+)?(e\d\d?)?", name):

@@ -10,11 +10,11 @@ from workbench import dtypes
 from workbench.arrays import Shape
 from workbench.cases.case import Case
 from workbench.cases.families import families_for
+from workbench.cases.scope import Dimensions, Scope
 from workbench.ops.operation import Operation
+from workbench.ops.products import LONG_SUM
 
 Level = Literal["quick", "full"]
-Dimensions = tuple[int, int, int]
-"""Rows, columns and right-hand sides."""
 
 # Either side of each size class and tile, with one right-hand side and with many.
 SIZES: list[Dimensions] = [
@@ -29,11 +29,14 @@ SMALL, TALL, ABOVE_REGISTERS = (3, 5, 2), (5, 3, 4), (34, 35, 5)
 STRIDED = ("fortran", "column-major", "batch-swapped", "sliced", "reversed", "zero-stride", "offset")
 PAST_GRID_Y = 70_000
 WIDEST = 600_000
+LARGEST_CLAIM_TRIED = 512
 
 
-def option_sets(op: Operation, dtype: np.dtype) -> list[dict[str, Any]]:
+def option_sets(op: Operation, dtype: np.dtype, scope: Scope | None = None) -> list[dict[str, Any]]:
     """Every combination of the exhaustive options; the others take their samples in turn."""
-    samples = {name: option.samples(dtype) for name, option in op.options.items()}
+    samples = {name: (scope or Scope(op)).samples(name, dtype) for name in op.options}
+    if not all(samples.values()):
+        return []
     exhaustive = [name for name, option in op.options.items() if option.exhaustive]
     combinations = list(itertools.product(*(samples[name] for name in exhaustive)))
     sets = []
@@ -54,9 +57,10 @@ def option_sets(op: Operation, dtype: np.dtype) -> list[dict[str, Any]]:
 
 
 class Planner:
-    def __init__(self, op: Operation, dtype: np.dtype, level: Level, seed: int) -> None:
+    def __init__(self, op: Operation, dtype: np.dtype, level: Level, seed: int, scope: Scope | None = None) -> None:
         self.op, self.dtype, self.full, self.seed = op, dtype, level == "full", seed
-        self.option_sets = option_sets(op, dtype)
+        self.scope = scope or Scope(op)
+        self.option_sets = option_sets(op, dtype, scope)
         # Each sweep meets the options in turn, and from another start for each dtype.
         self._turn = dtypes.ALL.index(dtype) * 5
 
@@ -72,10 +76,11 @@ class Planner:
         if options is None:
             self._turn += 11  # shares no factor with the number of option sets
             options = self.option_sets[self._turn % len(self.option_sets)]
-        cores = self.op.core_shapes(*dimensions, self.op.parse_options(options, self.dtype))
+        cores = self.op.core_shapes(*self.scope.dimensions(dimensions), self.op.parse_options(options, self.dtype))
+        layout = layout if layout in self.scope.layouts else "contiguous"
         batches: Any = batch if isinstance(batch, list) else [batch] * len(cores)
-        shapes = tuple(leading + core for leading, core in zip(batches, cores, strict=True))
-        return Case(self.op, self.dtype, shapes, family, layout, options, self.seed)
+        shapes = tuple(leading + core for leading, core in zip(self.scope.batches(batches), cores, strict=True))
+        return Case(self.op, self.dtype, shapes[: max(self.scope.counts)], family, layout, options, self.seed)
 
     def sizes(self, sizes: Sequence[Dimensions]) -> Iterator[Case]:
         for dimensions in sizes:
@@ -120,6 +125,15 @@ class Planner:
         for shapes, family, options in self.op.special_cases(self.dtype):
             yield Case(self.op, self.dtype, shapes, family, "contiguous", {**self.op.defaults, **options}, self.seed)
 
+    def limits(self) -> Iterator[Case]:
+        """What a narrow claim would lose with the special cases, and the largest size that it names."""
+        claim = self.scope.supports
+        if self.op.structure == "product" and (self.scope.values or claim.multiple_of > 1):
+            for family in ("ones", "positive"):
+                yield self.case((2, LONG_SUM, 3), (), family, options=self.scope.defaults)
+        if claim.max_size is not None and claim.max_size <= LARGEST_CLAIM_TRIED:
+            yield self.case((claim.max_size,) * 3, (1,))
+
     def families(self, orders: Sequence[int]) -> Iterator[Case]:
         for name, family in families_for(self.op.structure, self.dtype).items():
             for n in orders:
@@ -129,7 +143,7 @@ class Planner:
                 case = self.case((n, n, 1 + self._turn % 3), (3,) if family.broken else (2,), name)
                 # A unit diagonal would hide the zero that makes a triangle singular.
                 hides = family.broken and np.diagonal(self.op.unread(case.shapes, case.options).get(0, [[False]])).any()
-                yield self.case((n, n, 2), family=name, options=self.op.defaults) if hides else case
+                yield self.case((n, n, 2), family=name, options=self.scope.defaults) if hides else case
 
     def large(self, first_dtype: bool) -> Iterator[Case]:
         """Index arithmetic is the same in every dtype, so the costliest cases are tried in one."""
@@ -141,7 +155,7 @@ class Planner:
         if self.op.core_shapes(2, 2, 1, self.op.defaults) != self.op.core_shapes(2, 2, 2, self.op.defaults):
             yield self.case((2, 2, 1100), (2,))
             if self.full:
-                yield self.case((2, 2, WIDEST), (), options=self.op.defaults)
+                yield self.case((2, 2, WIDEST), (), options=self.scope.defaults)
 
     def standard(self, first_dtype: bool) -> Iterator[Case]:
         has_size_classes = self.op.structure != "data"
@@ -150,6 +164,7 @@ class Planner:
         yield from self.layouts(SMALL)
         yield from self.broadcasts(SMALL, 70)
         yield from self.edges()
+        yield from self.limits()
         yield from self.families([6, (19, 34)[dtypes.ALL.index(self.dtype) in (0, 3)]] if self.op.can_fail else [6])
         yield from self.large(first_dtype)
         if has_size_classes:
@@ -174,13 +189,20 @@ class Planner:
 
 
 def builtin_cases(
-    op: Operation, kinds: Sequence[np.dtype], level: Level, seed: int, sizes: Sequence[int] | None = None
+    op: Operation,
+    kinds: Sequence[np.dtype],
+    level: Level,
+    seed: int,
+    sizes: Sequence[int] | None = None,
+    scope: Scope | None = None,
 ) -> list[Case]:
     cases: list[Case] = []
     for dtype in kinds:
-        planner = Planner(op, dtype, level, seed)
+        planner = Planner(op, dtype, level, seed, scope)
+        if not planner.option_sets:
+            continue
         if not op.operands:  # the options say it all
             cases += [*planner.options(SMALL), *planner.edges()]
         else:
             cases += planner.standard(dtype == kinds[0]) if sizes is None else planner.at_sizes(sizes)
-    return list({case.id: case for case in cases}.values())
+    return [case for case in {case.id: case for case in cases}.values() if scope is None or scope.admits(case)]

@@ -13,6 +13,7 @@ from workbench import dtypes
 from workbench.arrays import cast, lift, to_numpy
 from workbench.cases.case import Case
 from workbench.cases.files import load_matrix
+from workbench.cases.scope import Scope
 from workbench.ops.operation import Operation
 from workbench.ops.ratios import adjoint_of, equilibrate
 
@@ -41,11 +42,12 @@ class UserMatrix:
         alike = [dtype for dtype in op.dtypes if dtypes.is_complex(dtype) == kind]
         return [dtype for dtype in alike if dtype != dtypes.INT8 or self._fits(dtype)] or [op.dtypes[0]]
 
-    def case(self, op: Operation, dtype: np.dtype, seed: int) -> Case:
+    def case(self, op: Operation, dtype: np.dtype, seed: int, scope: Scope | None = None) -> Case:
+        scope = scope or Scope(op)
         values = np.tril(self.values) if op.structure == "triangular" else self.values
         batch, (rows, columns) = values.shape[:-2], values.shape[-2:]
-        options = {**op.defaults}
-        cores = op.core_shapes(rows, columns, SIDES, options)
+        options = scope.defaults
+        cores = op.core_shapes(rows, columns, scope.dimensions((SIDES,) * 3)[2], options)[: max(scope.counts)]
         shapes = (values.shape, *(batch + core for core in cores[1:]))
         return Case(op, dtype, shapes, re.sub(r"[/*?\[\]]", "_", self.name), "contiguous", options, seed, values)
 

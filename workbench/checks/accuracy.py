@@ -4,8 +4,10 @@ from math import prod
 
 import numpy as np
 
-from workbench import backends
+from workbench import backends, dtypes
 from workbench.arrays import lift
+from workbench.checks.causes import Cause
+from workbench.checks.fitting import Entries, fit
 from workbench.checks.trial import Settled, Trial, Verdict, non_finite, per_item
 from workbench.ops.calling import describe_failure
 from workbench.ops.ratios import Measure
@@ -33,6 +35,7 @@ def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
         return Verdict("pass", ratio=0, limit=1)
 
     measures = list(trial.op.measures(inputs, outputs, trial.options))
+    measures = [measure for measure in measures if not (measure.ours_only and trial.backend.foreign)]
     failed = [measure for measure in measures if not _worst(measure) < measure.limit]
     if not failed:
         closest = max(reversed(measures), key=lambda measure: _worst(measure) / measure.limit)
@@ -44,7 +47,21 @@ def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
         place = tuple(int(axis) for axis in np.argwhere(wrong)[0])
         place = place if chosen is None else (int(chosen[place[0]]), *place[1:])
         message += f"; {wrong.sum()} of {wrong.size} are over it, the first at {place}"
-    return Verdict("fail", message, measure.cause or "unknown", _worst(measure), measure.limit)
+    cause = Cause(measure.cause, measure.evidence) if measure.cause else _fit(trial, inputs, outputs)
+    return Verdict("fail", message, cause.name, _worst(measure), measure.limit, evidence=cause.evidence)
+
+
+def _fit(trial: Trial, inputs: tuple, outputs: tuple) -> Cause:
+    """How the first output differs from the reference's, where that is unique enough to compare with."""
+    op, options, scipy, got = trial.op, trial.options, backends.get("scipy"), outputs[0]
+    if not inputs or dtypes.is_integer(got.dtype):
+        return Cause()
+    exact = op.smooth_near(outputs, options) or (lambda *x: op.forward(scipy, x, options)[0])
+    right = exact(*map(lift, inputs))[0]
+    batch = got.shape[: got.ndim - len(trial.case.output_specs[0].shape) + len(trial.case.batch)]
+    own_error = abs(lift(op.forward(scipy, inputs, options)[0][0]) - right) if len(outputs) == 1 else 0
+    tolerance = per_item(np.maximum, 30 * dtypes.eps(got.dtype) * abs(right) + 10 * own_error, batch)
+    return fit(got, Entries(lift(got), right, tolerance))
 
 
 def _worst(measure: Measure) -> float:
@@ -70,6 +87,8 @@ def _check_failures(trial: Trial, outputs: tuple, info: np.ndarray) -> np.ndarra
 
     all_finite = np.logical_and.reduce([per_item(np.logical_and, np.isfinite(x), batch, True) for x in outputs])
     hidden = ~healthy & (info == 0) & all_finite
+    if trial.backend.foreign:
+        hidden &= ~(np.asarray(trial.op.shows_failure(outputs)) | trial.case.family.has_limit)
     if hidden.any():
         what = describe_failure(trial.op, np.where(hidden, expected, 0))
         raise Settled("fail", f"it gave a finite answer and no error, although in {what}", "unreported")

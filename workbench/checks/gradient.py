@@ -7,6 +7,9 @@ import numpy as np
 from workbench import dtypes
 from workbench.arrays import Shape, cast, lift
 from workbench.cases.draw import Draw
+from workbench.checks.causes import Cause
+from workbench.checks.fitting import Entries, fit
+from workbench.checks.forms import hermitian_part, judge_form
 from workbench.checks.trial import Settled, Trial, Verdict, non_finite, per_item
 from workbench.checks.witnesses import Testimony, Witnesses
 from workbench.ops.ratios import quotient
@@ -24,8 +27,11 @@ def check_gradients(trial: Trial, outputs: tuple) -> dict[int, Verdict]:
     """A verdict for each floating input, by its place."""
     rng = trial.case.rng("gradient")
     drawn = tuple(None if dtypes.is_integer(y.dtype) else Draw(rng, y.dtype).normal(y.shape) for y in outputs)
+    if trial.case.family.real:
+        drawn = tuple(None if y_bar is None else y_bar.real for y_bar in drawn)
     if outputs[0].size:
-        drawn = trial.op.admissible_cotangents(tuple(map(lift, outputs)), drawn)
+        admit = trial.op.portable_cotangents if trial.backend.foreign else trial.op.admissible_cotangents
+        drawn = admit(tuple(map(lift, outputs)), drawn)
     cotangents = tuple(
         None if y_bar is None else cast(np.asarray(y_bar), y.dtype) for y_bar, y in zip(drawn, outputs, strict=True)
     )
@@ -57,24 +63,36 @@ def _attempts(trial: Trial, outputs: tuple, cotangents: tuple) -> Iterator[tuple
     """The same gradients, asked for in each of the ways that a framework asks."""
     needs = tuple(not dtypes.is_integer(x.dtype) for x in trial.inputs)
     yield "", trial.backward(outputs, cotangents, needs)
-    if trial.inputs[0].size > PARTIAL_CALLS_UP_TO:
+    if trial.inputs[0].size > PARTIAL_CALLS_UP_TO or not trial.backend.takes_needs:
         return
+    if trial.backend.foreign and (trial.case.family_name, trial.case.layout) != ("random", "contiguous"):
+        return  # such a call can end a framework's process, and each costs seconds to start again
     if sum(needs) > 1:
         for place in np.flatnonzero(needs):
             alone = tuple(bool(other == place) for other in range(len(needs)))
-            yield f"with needs={alone}, ", trial.backward(outputs, cotangents, alone)
+            yield _attempt(f"with needs={alone}, ", trial, outputs, cotangents, alone)
     given = [place for place, y_bar in enumerate(cotangents) if y_bar is not None]
     if len(given) > 1:
         parts = [
-            trial.backward(
+            _attempt(
+                f"with a cotangent for output {place} alone, ",
+                trial,
                 outputs,
                 tuple(y_bar if other == place else None for other, y_bar in enumerate(cotangents)),
                 needs,
-            )
+            )[1]
             for place in given
         ]
         sums = tuple(sum(terms) if needed else None for *terms, needed in zip(*parts, needs, strict=True))
         yield "summed over calls with one cotangent each and None for the rest, ", sums
+
+
+def _attempt(how: str, trial: Trial, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[str, tuple]:
+    try:
+        return how, trial.backward(outputs, cotangents, needs)
+    except Settled as settled:
+        settled.verdict = settled.verdict._replace(message=how + settled.verdict.message)
+        raise
 
 
 def _judge_input(
@@ -97,7 +115,15 @@ def _judge_input(
     if not np.all(limit * (testimony.allowance + testimony.slope.error) <= coarsest * testimony.size):
         testimony = testimony._replace(size=np.maximum(testimony.size, witnesses.typical_size(place)))
 
-    verdicts = [_judge(testimony, gradient, batch, limit, coarsest, how, chosen) for how, gradient in candidates]
+    unread = trial.op.unread(trial.case.shapes, trial.options).get(place, False)
+    verdicts = []
+    for how, gradient in candidates:
+        got = hermitian_part(lift(gradient)) if trial.op.hermitian_input else lift(gradient)
+        verdict = _judge(testimony, gradient, got, batch, limit, coarsest, how, chosen)
+        if verdict.status == "pass" and trial.op.hermitian_input:
+            tolerance = limit * testimony.allowance
+            verdict = judge_form(lift(gradient), tolerance, trial.backend.cholesky_gradient, [unread]) or verdict
+        verdicts.append(verdict)
     verdict = max(verdicts, key=lambda verdict: (verdict.status == "fail", verdict.status != "pass" or verdict.ratio))
     if verdict.resolution <= coarsest:
         return verdict
@@ -116,13 +142,14 @@ def _judge_input(
 def _judge(
     testimony: Testimony,
     gradient: np.ndarray,
+    got: np.ndarray,
     batch: Shape,
     limit: float,
     coarsest: float,
     how: str,
     chosen: np.ndarray | None,
 ) -> Verdict:
-    got = lift(gradient)
+    """`got` is the part of `gradient` that the witnesses can speak to, in their precision."""
     along = per_item(np.add, (got.conj() * testimony.direction).real, batch)
     errors = {
         "the reference rule": per_item(np.maximum, abs(got - testimony.gradient), batch),
@@ -144,12 +171,19 @@ def _judge(
         if not np.isfinite(got[wrong]).all():
             raise non_finite("gradient", gradient, ~np.isfinite(got))
         worst = np.unravel_index(np.argmax(np.where(wrong, ratio, -1)), batch)
-        index = tuple(int(axis) for axis in (worst if chosen is None else chosen[list(worst)]))
+        misses = abs(got - testimony.gradient)[worst]
+        entry = np.unravel_index(np.argmax(misses), misses.shape)
+        index = tuple(int(axis) for axis in (*(worst if chosen is None else chosen[list(worst)]), *entry))
         size = testimony.size[worst]
         amount = f"{error[worst] / size:.2g} relative" if size else f"{error[worst]:.2g} where the gradient is zero"
-        where = f" at batch index {index}" if batch else ""
-        message = f"{how}error {amount} against {witness}{where}; this run resolves {resolution[worst]:.1g}"
-        return Verdict("fail", message, "unknown", float(ratio[worst]), limit, float(resolution[worst]))
+        message = f"{how}error {amount} against {witness}; this run resolves {resolution[worst]:.1g}"
+        cause = Cause()
+        if witness == "the reference rule":
+            message += f"\nworst at {index}: {got[worst][entry]:.6g} in place of {testimony.gradient[worst][entry]:.6g}"
+            cause = fit(gradient, Entries(got, testimony.gradient, limit * testimony.allowance))
+        return Verdict(
+            "fail", message, cause.name, float(ratio[worst]), limit, float(resolution[worst]), cause.evidence
+        )
 
     worst_ratio, coarseness = float(np.max(ratios)), float(np.max(resolutions))
     if coarseness <= coarsest:

@@ -19,6 +19,9 @@ Judged = tuple[Check, str | None, Verdict]
 
 def judge(case: Case, backend: Backend, checks: Collection[Check], objection: str | None = None) -> list[Judged]:
     """`objection` is a reason, already known, why the case cannot be run."""
+    checks = [check for check in checks if check in backend.checks]
+    if "forward" not in checks and not ("gradient" in checks and case.has_gradient):
+        return []
     if objection is None and not backend.implements(case.op):
         objection = f"the {backend.name} backend has no {case.op.name}"
     if objection is not None:
@@ -38,10 +41,14 @@ def _judge(trial: Trial, checks: Collection[Check]) -> Iterator[Judged]:
     if "gradient" not in checks or not trial.case.has_gradient:
         return
 
-    places = [place for place, x in enumerate(trial.inputs) if not dtypes.is_integer(x.dtype)]
+    places = differentiable_places(trial.case)
     try:
         if forward.status in ("unsupported", "inconclusive"):
             raise Settled(forward.status, forward.message)
+        if forward.status == "fail" and trial.backend.uses_autodiff:
+            if "forward" in checks:
+                return
+            raise Settled("inconclusive", f"autodiff has no right forward pass to follow: {forward.message}")
         if forward.status == "fail":  # the VJP is still judged, on its own
             outputs = trial.op.forward(backends.get("scipy"), trial.inputs, trial.options)[0]
             if not all(np.isfinite(lift(y)).all() for y in outputs):
@@ -51,6 +58,10 @@ def _judge(trial: Trial, checks: Collection[Check]) -> Iterator[Judged]:
         verdicts = dict.fromkeys(places, settled.verdict)
     for place in places:
         yield "gradient", trial.op.operands[place].name, verdicts[place]
+
+
+def differentiable_places(case: Case) -> list[int]:
+    return [place for place, spec in enumerate(case.input_specs) if not dtypes.is_integer(spec.dtype)]
 
 
 def rehearse(case: Case, checks: Collection[Check], backend: Backend) -> None:

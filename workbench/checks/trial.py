@@ -9,12 +9,15 @@ import numpy as np
 from workbench import dtypes
 from workbench.arrays import Array, Shape, each, lift, stacked, to_numpy
 from workbench.backends import Backend
+from workbench.backends.foreign import Malformed
 from workbench.cases.case import Case
 from workbench.cases.layouts import OF_INPUTS_ONLY, arrange
+from workbench.checks.causes import Cause
 from workbench.errors import BackendUnavailable, KernelError
 from workbench.ops.operation import Spec
 from workbench.ops.ratios import equilibrate
 from workbench.reports.result import Status
+from workbench.reports.wording import counted
 
 SAMPLED_ABOVE, SAMPLE_SIZE = 256, 32
 
@@ -26,14 +29,15 @@ class Verdict(NamedTuple):
     ratio: float = np.nan
     limit: float = np.nan
     resolution: float = np.nan
+    evidence: str = ""
 
 
 class Settled(Exception):
     """Ends a check early with its verdict."""
 
-    def __init__(self, status: Status, message: str, cause: str | None = None) -> None:
+    def __init__(self, status: Status, message: str, cause: str | None = None, evidence: str = "") -> None:
         super().__init__(message)
-        self.verdict = Verdict(status, message, cause)
+        self.verdict = Verdict(status, message, cause, evidence=evidence)
 
 
 class Trial:
@@ -60,20 +64,35 @@ class Trial:
 
     def forward(self) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
         """The outputs and `info`, which is zero for an operation that cannot fail."""
-        outputs, info = self._run(lambda inputs: self.op.forward(self.backend, inputs, self.options), self.inputs)
-        outputs = _fetch("output", outputs, self.case.output_specs)
+        try:
+            outputs, info = self._run(lambda inputs: self.backend.forward(self.op, inputs, self.options), self.inputs)
+        except Settled as settled:
+            if self.backend.foreign and settled.verdict.cause == "error":  # they have no `info` to say it with
+                if self.case.family.broken:
+                    raise Settled("pass", "it refused a batch that holds a bad matrix") from settled
+                if self.near_singular():
+                    raise Settled("inconclusive", "it refused a matrix that is singular to this precision") from settled
+            raise
+        specs = self.case.output_specs
+        if self.backend.foreign and self.op.can_fail and not dtypes.is_complex(self.case.dtype):
+            # NumPy gives a real spectrum a real type.
+            outputs = [
+                y.astype(spec.dtype) if y is not None and y.dtype == dtypes.real_of(spec.dtype) else y
+                for y, spec in zip(outputs, specs, strict=False)
+            ] + list(outputs[len(specs) :])
+        outputs = fetch("output", outputs, specs)
         if info is None:
             return outputs, np.zeros(self.case.batch, np.int32)
-        return outputs, _fetch("info", [info], [Spec(self.case.batch, dtypes.INT32)])[0]
+        return outputs, fetch("info", [info], [Spec(self.case.batch, dtypes.INT32)])[0]
 
     def backward(self, outputs: tuple, cotangents: tuple, needs: tuple[bool, ...]) -> tuple[np.ndarray, ...]:
         gradients = self._run(
-            lambda *groups: self.op.backward(self.backend, *groups, needs, self.options),  # type: ignore[call-arg]
+            lambda *groups: self.backend.backward(self.op, *groups, needs, self.options),  # type: ignore[call-arg]
             self.inputs,
             outputs,
             cotangents,
         )
-        return _fetch(
+        return fetch(
             "gradient",
             gradients,
             [spec if needed else None for spec, needed in zip(self.case.input_specs, needs, strict=True)],
@@ -88,14 +107,13 @@ class Trial:
             ]
             with self.backend.guarded():
                 result = function(*placed)
-            for group, after in zip(groups, placed, strict=True):
-                if any(
-                    x is not None and x.tobytes() != stacked(to_numpy(y)).tobytes()
-                    for x, y in zip(group, after, strict=True)
-                ):
-                    raise Settled("fail", "the call changed one of its arguments", "input-modified")
+            require_unchanged(groups, placed, [operand.name for operand in self.op.operands])
         except (Settled, BackendUnavailable):
             raise
+        except Malformed as error:
+            raise Settled("fail", str(error), "shape") from error
+        except SystemExit as error:
+            raise Settled("fail", f"it called exit({error.code!r})", "crash") from error
         except NotImplementedError as error:
             raise Settled("unsupported", str(error) or "not implemented") from error
         except MemoryError as error:  # only the far layout asks for more than a machine may have
@@ -124,17 +142,43 @@ class Trial:
         )
 
 
-def _fetch(what: str, arrays: Sequence[Array], specs: Sequence[Spec | None]) -> tuple:
+def require_unchanged(before: Sequence[tuple], after: Sequence[tuple], input_names: Sequence[str]) -> None:
+    """Of a call's inputs and, for a VJP, its outputs and cotangents."""
+    for kind, old, new in zip(("input", "output", "cotangent"), before, after, strict=False):
+        for place, (x, y) in enumerate(zip(old, new, strict=True)):
+            if x is not None and x.tobytes() != stacked(to_numpy(y)).tobytes():
+                name = input_names[place] if kind == "input" else f"{kind}s[{place}]"
+                raise Settled("fail", f"the call changed its argument {name}", "input-modified")
+
+
+def fetch(what: str, arrays: Sequence[Array], specs: Sequence[Spec | None]) -> tuple:
+    """As NumPy's arrays, once they have the right number, shapes and types. None where the spec is."""
     if len(arrays) != len(specs):
-        raise Settled("fail", f"it returned {len(arrays)} {what}s, not {len(specs)}", "shape")
+        rule = ": one for each input, with None for an integer one" if what == "gradient" else ""
+        raise Settled("fail", f"it returned {counted(len(arrays), what)}, not {len(specs)}{rule}", "shape")
     fetched = tuple(
         None if spec is None or x is None else np.asarray(to_numpy(x)) for x, spec in zip(arrays, specs, strict=True)
     )
-    for x, spec in zip(fetched, specs, strict=True):
+    for place, (x, spec) in enumerate(zip(fetched, specs, strict=True)):
         if spec is not None and (x is None or (x.shape, x.dtype) != spec):
             found = "None" if x is None else f"{x.dtype} of shape {x.shape}"
-            raise Settled("fail", f"the {what} is {found}, not {spec.dtype} of shape {spec.shape}", "shape")
+            which = f"the {what}" if len(specs) == 1 else f"{what} {place}"
+            cause = Cause("shape") if x is None else _misshapen(what, x.shape, spec.shape)
+            raise Settled("fail", f"{which} is {found}, not {spec.dtype} of shape {spec.shape}", *cause)
     return fetched
+
+
+def _misshapen(what: str, found: Shape, expected: Shape) -> Cause:
+    if found == expected:
+        return Cause("shape", "The shape is right, but the type is not.")
+    stretched = len(found) >= len(expected) and all(
+        n in (1, m) for n, m in zip(expected[::-1], found[::-1], strict=False)
+    )
+    if what == "gradient" and stretched and prod(found) != prod(expected):
+        return Cause("broadcast", "It has not been summed over the axes along which its input was broadcast.")
+    if len(found) > 1 and found == expected[:-2] + expected[-2:][::-1]:
+        return Cause("transpose", "Its last two axes are swapped.")
+    return Cause("shape")
 
 
 def per_item(reduce: np.ufunc, x: np.ndarray, batch: Shape, initial: Any = 0) -> np.ndarray:

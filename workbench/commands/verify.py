@@ -1,13 +1,20 @@
 """`workbench verify`."""
 
 import argparse
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
 from typing import Any
 
 from workbench import backends, dtypes
-from workbench.console import EXIT_STATUS, show
-from workbench.reports.saving import check_destination
+from workbench.console import EXIT_STATUS, INTERRUPTED, show
+from workbench.foreign.libraries import KINDS
+from workbench.foreign.loading import load_object
+from workbench.reports.saving import SUFFIXES, check_destination
 from workbench.reports.wording import printable
-from workbench.verification import verify
+from workbench.verification import CHECKS, verify
+
+CONNECTION_SECONDS = 10
 
 
 def register(commands: Any) -> None:
@@ -26,14 +33,21 @@ def register(commands: Any) -> None:
         metavar="B",
         help=f"{', '.join(backends.NAMES)} or all; default: cuda, or emulator without a GPU",
     )
+    add("--forward", metavar="pkg:fn", help="your own forward pass for one operation; file.py:fn will do too")
+    add("--vjp", metavar="pkg:fn", help="your own vjp(inputs, outputs, cotangents, **options)")
+    add("--arrays", choices=KINDS, default="numpy", help="the kind of array that yours take")
+    add("--supports", metavar="pkg:name", help="a wb.Supports: what yours accept")
+    add("--convention", metavar="pkg:name", help="a wb.Convention: how yours differ from ours")
     add("--dtype", action="append", metavar="D", help=f"{dtypes.names(dtypes.ALL)}; may be repeated")
     add(
         "--matrix",
         action="append",
         metavar="FILE",
-        help="a Matrix Market file, in place of the built-in cases; may be repeated",
+        help="a matrix file, in place of the built-in cases; may be repeated",
     )
     add("--case", action="append", metavar="ID", help="a case id, or a glob over ids; may be repeated")
+    add("--exclude", action="append", metavar="GLOB", help="cases to leave out; may be repeated")
+    add("--check", choices=CHECKS, help="only the one or the other")
     add(
         "--level",
         choices=("quick", "full"),
@@ -41,23 +55,58 @@ def register(commands: Any) -> None:
         help="full adds more sizes and the very large cases",
     )
     add("--seed", type=int, default=0, metavar="N")
-    add("--report", metavar="FILE", help="also write the report as one HTML file")
+    add("--checked", action="store_true", help="look for memory faults and races in our kernels, on the emulator")
+    add("--waive", action="append", metavar="FILE", help="a TOML file of known failures; may be repeated")
+    add("--timeout", type=float, default=60, metavar="SECONDS", help="for one call of foreign code; default: 60")
+    add("--no-isolate", action="store_true", help="run foreign code in this process, for a debugger")
+    add("--scheduler", metavar="ADDRESS", help="spread the cases over a Dask cluster")
+    add(
+        "--report",
+        action="append",
+        metavar="FILE",
+        help=f"also write the report ({', '.join(SUFFIXES)}); may be repeated",
+    )
 
 
 def run(parsed: argparse.Namespace) -> int:
-    if parsed.report is not None:
-        check_destination(parsed.report)  # now, not after the run
-    report = verify(
-        parsed.ops or None,
-        backend="all" if parsed.backend == ["all"] else parsed.backend,
-        dtypes=parsed.dtype,
-        matrices=parsed.matrix,
-        cases=parsed.case,
-        level=parsed.level,
-        seed=parsed.seed,
-    )
+    for path in parsed.report or []:
+        check_destination(path)  # now, not after the run
+    theirs = {name: getattr(parsed, name) for name in ("forward", "vjp", "supports", "convention")}
+    loaded = {name: load_object(reference) for name, reference in theirs.items() if reference is not None}
+    with _cluster(parsed.scheduler) as executor:
+        report = verify(
+            parsed.ops or None,
+            backend="all" if parsed.backend == ["all"] else parsed.backend,
+            arrays=parsed.arrays,
+            dtypes=parsed.dtype,
+            matrices=parsed.matrix,
+            cases=parsed.case,
+            exclude=parsed.exclude,
+            checks=parsed.check,
+            level=parsed.level,
+            seed=parsed.seed,
+            waive=parsed.waive,
+            checked=parsed.checked,
+            isolate=not parsed.no_isolate,
+            timeout=parsed.timeout,
+            executor=executor,
+            **loaded,
+        )
     show(str(report))
-    if parsed.report is not None:
-        report.save(parsed.report)
-        show(f"\nWrote {printable(parsed.report)}")
-    return EXIT_STATUS[report.status]
+    for path in parsed.report or []:
+        report.save(path)
+        show(f"\nWrote {printable(path)}")
+    return INTERRUPTED if report.partial else EXIT_STATUS[report.status]
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs Dask's `distributed`; the [dask] extra brings it") from None
+    with Client(address, timeout=CONNECTION_SECONDS) as client:
+        yield client.get_executor(pure=False)

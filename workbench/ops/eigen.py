@@ -160,7 +160,7 @@ class Eig(Solver):
         yield Measure("error in the eigenvectors' length", quotient(abs(lengths - 1).max(axis=-1), eps), limit, "scale")
         leads = np.where(v.imag == 0, wide(v).real, 0).max(axis=-2)
         shortfall = (abs(wide(v)).max(axis=-2) - leads).max(axis=-1)
-        yield Measure("error in the eigenvectors' phase", quotient(shortfall, eps), limit, "convention")
+        yield Measure("error in the eigenvectors' phase", quotient(shortfall, eps), limit, "convention", ours_only=True)
 
     def rounding(self, inputs: tuple, options: Options) -> list[Array]:
         """The QR algorithm is stable in norm, not entry by entry, and moves each eigenvalue by a few ε·‖A‖."""
@@ -191,6 +191,10 @@ class Eig(Solver):
         (_, v), (w_bar, v_bar) = outputs, cotangents
         tied = (abs(v) > (1 - TIE) * abs(v).max(axis=-2, keepdims=True)).sum(axis=-2, keepdims=True) > 1
         return w_bar, v_bar - tied * v * 1j * (v.conj() * v_bar).sum(axis=-2, keepdims=True).imag
+
+    def portable_cotangents(self, outputs: tuple, cotangents: tuple) -> tuple:
+        (_, v), (w_bar, v_bar) = outputs, cotangents
+        return w_bar, v_bar - v * 1j * (v.conj() * v_bar).sum(axis=-2, keepdims=True).imag
 
     def gradient_obstacle(self, inputs: tuple, outputs: tuple) -> str | None:
         (a,), (w, _) = inputs, outputs

@@ -118,6 +118,12 @@ class LuFactor(Solver):
         (a,), (lu, pivots) = inputs, outputs
         n = a.shape[-1]
         stray = ((pivots < np.arange(n)) | (pivots >= n)).sum(axis=-1)
+        for shift, base in ((1, 1), (-1, 0)):
+            if stray.any() and ((pivots - shift >= np.arange(n)) & (pivots - shift < n)).all():
+                shifted = self.measures(inputs, (lu, pivots - shift), options)
+                if all((measure.ratios < measure.limit).all() for measure in shifted):
+                    hint = f"They are {base}-based: it would pass with wb.Convention(pivot_base={base})."
+                    yield Measure("pivots out of range", stray.astype(float), 1, "convention", hint)
         yield Measure("pivots out of range", stray.astype(float), 1, "pivoting")
         if stray.any():
             return
@@ -132,6 +138,10 @@ class LuFactor(Solver):
 
     def rounding(self, inputs: tuple, options: Options) -> list[Array]:
         return [lu_rounding(inputs[0], either_way=False)]
+
+    def shows_failure(self, outputs: tuple) -> np.ndarray | bool:
+        """A singular matrix has factors too."""
+        return (outputs[0].diagonal(axis1=-2, axis2=-1) == 0).any(axis=-1)
 
     def smooth_near(self, outputs: tuple, options: Options) -> Callable[..., tuple]:
         pivots = outputs[1]

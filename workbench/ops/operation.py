@@ -50,6 +50,8 @@ class Operation(Step):
     takes_lists: ClassVar[bool] = False
     takes_vector: ClassVar[bool] = False
     """Whether a 1-D last operand is one right-hand side."""
+    hermitian_input: ClassVar[bool] = False
+    """Whether the first operand stands for a Hermitian matrix, whose gradient has more than one right form."""
     failure: ClassVar[str] = "is singular: pivot {pivot} is exactly zero"
     __call__: Callable[..., Any]
 
@@ -202,6 +204,14 @@ class Operation(Step):
     def admissible_cotangents(self, outputs: tuple, cotangents: tuple) -> tuple:
         """These cotangents, made into those of a loss that has a gradient here."""
         return cotangents
+
+    def portable_cotangents(self, outputs: tuple, cotangents: tuple) -> tuple:
+        """As `admissible_cotangents`, for a loss that ignores the choices which only our backends promise."""
+        return cotangents
+
+    def shows_failure(self, outputs: tuple) -> np.ndarray | bool:
+        """For each item of the batch, whether finite outputs tell of a failure by themselves."""
+        return False
 
     def admissible_step(self, place: int, x: np.ndarray, step: np.ndarray) -> np.ndarray:
         """This random direction for input `place`, which is x, made to suit its structure."""

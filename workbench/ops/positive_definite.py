@@ -19,6 +19,7 @@ class Cholesky(Solver):
     operands = (Operand("a"),)
     options = {"upper": Flag()}
     structure = "positive"
+    hermitian_input = True
     failure = "is not positive definite: pivot {pivot} is not positive"
 
     def __call__(self, a: Array, *, upper: bool = False, backend: str | None = None, return_info: bool = False) -> Any:

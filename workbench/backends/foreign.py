@@ -1,0 +1,157 @@
+"""What the backends that run other people's code share: their arrays, their conventions and their liberties."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from workbench import dtypes
+from workbench.arrays import Array, MatrixList, each, stacked
+from workbench.backends.base import Backend
+from workbench.foreign.claims import Convention
+from workbench.foreign.libraries import as_numpy, as_tuple, library_class
+from workbench.foreign.watch import watcher
+
+if TYPE_CHECKING:
+    from workbench.ops.operation import Operation
+
+
+class Malformed(Exception):
+    """Foreign code returned something that is not what was asked for. The message says what."""
+
+
+class ForeignBackend(Backend):
+    """Foreign code gets each call whole: a vector stays a vector, and it does its own broadcast sums."""
+
+    foreign = True
+    arrays: str
+    convention: Convention
+
+    @cached_property
+    def library(self) -> Any:
+        return library_class(self.arrays)()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "library"}
+
+    @abstractmethod
+    def call_forward(self, op: "Operation", inputs: Sequence[Array], options: Mapping[str, Any]) -> Any:
+        """On the library's arrays, and in its convention."""
+
+    def call_vjp(
+        self,
+        op: "Operation",
+        inputs: tuple,
+        outputs: tuple,
+        cotangents: tuple,
+        needs: tuple,
+        options: Mapping[str, Any],
+    ) -> Any:
+        def forward(*arrays: Array) -> tuple:
+            return as_tuple(self.call_forward(op, arrays, options))
+
+        return self.library.differentiate(forward, inputs, cotangents, needs)
+
+    def forward(self, op: "Operation", inputs: Sequence[Array], options: Mapping[str, Any]) -> tuple[tuple, None]:
+        kinds = [x.dtype for x in inputs] or [options["dtype"]]
+
+        def attempt(arrays: Sequence[Array]) -> tuple[tuple, list[int]]:
+            return self._call("forward", lambda given: self.call_forward(op, given, options), [arrays], kinds)
+
+        inputs = self._rebased(op, inputs, 1)
+        if any(_overlaps_itself(x) for x in inputs):  # no one could write a result into such an operand
+            dense = [each(np.array, x) for x in inputs]
+            written = attempt(dense)[1]
+            inputs = tuple(each(np.array, x) if place in written else x for place, x in enumerate(inputs))
+        outputs = attempt(inputs)[0]
+        return tuple(map(self._in_our_types, self._rebased(op, outputs, -1))), None
+
+    def backward(
+        self,
+        op: "Operation",
+        inputs: tuple,
+        outputs: tuple,
+        cotangents: tuple,
+        needs: tuple,
+        options: Mapping[str, Any],
+    ) -> tuple:
+        convention = Convention() if self.uses_autodiff else self.convention
+        groups = self._rebased(op, inputs, 1), self._rebased(op, outputs, 1), convention.conjugated(cotangents)
+        gradients, _ = self._call(
+            "gradient",
+            lambda *given: self.call_vjp(op, *given, needs, options),
+            groups,
+            [x.dtype for x in inputs],
+            needs,
+        )
+        if self.uses_autodiff:
+            gradients = tuple(
+                np.zeros(x.shape, x.dtype) if g is None else g for x, g in zip(inputs, gradients, strict=True)
+            )
+        return convention.conjugated(gradients)
+
+    def _call(
+        self,
+        check: str,
+        function: Callable[..., Any],
+        groups: Sequence[Sequence[Array]],
+        kinds: Sequence[np.dtype],
+        needs: tuple = (),
+    ) -> tuple[tuple, list[int]]:
+        """What it returned, as NumPy's, and the operands that it wrote that into.
+
+        Those are put back as they were. Any other change to an argument is left for the caller to see.
+        """
+        flat = [x for group in groups for x in group]
+        before = [None if x is None else np.array(stacked(x)) for x in flat]
+        words = "forward" if check == "forward" else "vjp" if all(needs) else f"vjp with needs={needs}"
+        with self.library.precision_for(kinds):
+            given = [tuple(each(self.library.array, x) for x in group) for group in groups]
+            with watcher.get()(check, words):
+                returned = function(*given)
+                lone_list = check == "forward" and isinstance(returned, list) and isinstance(flat[0], MatrixList)
+                results = tuple(_fetched(check, x) for x in ((returned,) if lone_list else as_tuple(returned)))
+            after = [each(self.library.numpy, x) for group in given for x in group]
+
+        copies, written = tuple(None if y is None else y.copy() for y in results), []
+        for place, (x, old, new) in enumerate(zip(flat, before, after, strict=True)):
+            if old is None or stacked(new).tobytes() == old.tobytes():
+                continue
+            if check == "forward" and any(_holds(stacked(new), y) for y in results):
+                written.append(place)
+                new = old
+            for target, values in zip(x, new, strict=True) if isinstance(x, MatrixList) else [(x, new)]:
+                target[...] = values
+        return copies, written
+
+    def _rebased(self, op: "Operation", arrays: Sequence[Array], sign: int) -> tuple:
+        """The only integers that a factorisation or solve takes or gives are pivots."""
+        shift = sign * self.convention.pivot_base * op.can_fail
+        return tuple(x + shift if shift and x is not None and x.dtype.kind in "iu" else x for x in arrays)
+
+    @staticmethod
+    def _in_our_types(x: np.ndarray | None) -> np.ndarray | None:
+        """Wider integers are no fault, so long as the values are right."""
+        narrows = x is not None and x.dtype.kind in "iu" and x.itemsize >= 4 and (x == x.astype(dtypes.INT32)).all()
+        return x.astype(dtypes.INT32) if x is not None and narrows else x
+
+
+def _fetched(check: str, x: Any) -> np.ndarray | None:
+    try:
+        if isinstance(x, list) and x:
+            return np.stack([as_numpy(item) for item in x])
+        return None if x is None else as_numpy(x)
+    except (TypeError, ValueError) as error:
+        raise Malformed(
+            f"it returned {error} in place of {'an output' if check == 'forward' else 'a gradient'}"
+        ) from None
+
+
+def _overlaps_itself(x: Array) -> bool:
+    return isinstance(x, np.ndarray) and any(step == 0 and n > 1 for step, n in zip(x.strides, x.shape, strict=True))
+
+
+def _holds(operand: np.ndarray, result: np.ndarray | None) -> bool:
+    return result is not None and (np.may_share_memory(operand, result) or operand.tobytes() == result.tobytes())

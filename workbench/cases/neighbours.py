@@ -1,0 +1,60 @@
+"""Cases that differ from one another in a single respect, for shrinking a failure and finding what it depends on."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from workbench.arrays import Shape
+from workbench.cases.case import Case
+from workbench.cases.scope import Dimensions, Scope
+
+
+class Sketch(NamedTuple):
+    """A case by its parts. `dimensions` is None for a special case, whose shapes are its own."""
+
+    origin: Case
+    dimensions: Dimensions | None
+    batches: tuple[Shape, ...]
+    family: str
+    layout: str
+    options: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, case: Case) -> "Sketch":
+        op, shapes = case.op, case.shapes
+        sizes = sorted({1, *(n for shape in shapes for n in shape[-2:])})
+        for sides in sizes if shapes and len(shapes[0]) >= 2 else []:
+            dimensions = (*shapes[0][-2:], sides)
+            pairs = list(zip(shapes, op.core_shapes(*dimensions, case.options), strict=False))  # type: ignore[call-arg]
+            if all(shape[max(len(shape) - len(core), 0) :] == core for shape, core in pairs):
+                batches = tuple(shape[: len(shape) - len(core)] for shape, core in pairs)
+                return cls(case, dimensions, batches, case.family_name, case.layout, case.written_options)  # type: ignore[arg-type]
+        return cls(
+            case, None, tuple(op.batches(shapes, case.options)), case.family_name, case.layout, case.written_options
+        )
+
+    @property
+    def broadcasts(self) -> bool:
+        return len(set(self.batches if self.dimensions else self.origin.shapes)) > 1 and (
+            self.dimensions is not None or len(set(self.batches)) > 1 or self.origin.op.operands[0].rank is None
+        )
+
+    def with_batch(self, batch: Shape) -> "Sketch":
+        return self._replace(batches=(batch,) * len(self.batches))
+
+    def case(self, scope: Scope) -> Case | None:
+        """None if there is no such case, or it is not claimed."""
+        origin, op = self.origin, self.origin.op
+        try:
+            if self.dimensions is None:
+                own = op.batches(origin.shapes, origin.options)
+                cores = tuple(shape[len(batch) :] for shape, batch in zip(origin.shapes, own, strict=True))
+            else:
+                cores = op.core_shapes(*self.dimensions, op.parse_options(self.options, origin.dtype))
+            shapes = tuple(itertools.starmap(tuple.__add__, zip(self.batches, cores, strict=False)))
+            case = Case(op, origin.dtype, shapes, self.family, self.layout, self.options, origin.seed)
+            case.validate()
+        except (ValueError, TypeError):
+            return None
+        too_small = case.family.broken and shapes[0][-1] < 2
+        return case if scope.admits(case) and not too_small else None

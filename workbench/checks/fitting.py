@@ -1,0 +1,160 @@
+"""Naming a cause from the wrong answer alone: which simple change would turn it into the right one?"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from workbench import dtypes
+from workbench.arrays import lift
+from workbench.checks.causes import Cause
+from workbench.checks.forms import hermitian_part
+from workbench.checks.trial import per_item
+from workbench.ops.ratios import quotient
+
+Projection = Callable[[np.ndarray], np.ndarray]
+CLEAR = 3
+"""How many tolerances an error must be for a fit to mean anything: a smaller one fits whatever is tried."""
+FEWEST_ENTRIES = 4
+ROUNDING_UP_TO = 0.05
+NARROW_TYPES = {8: "bfloat16", 11: "float16 or TF32", 24: "float32"}
+
+
+class Truth(Protocol):
+    """What is known of the right answer: its entries, or only its inner products with some directions."""
+
+    got: np.ndarray
+    excess: float
+    """The error, in tolerances."""
+    relative_error: float
+
+    def agrees(self, candidate: np.ndarray, projection: Projection | None = None) -> bool: ...
+
+    def factor(self) -> float:
+        """By which the right answer comes closest to `got`."""
+
+    def worst_entry(self) -> tuple[int, ...]: ...
+
+    def wrong_items(self) -> np.ndarray | None:
+        """Over the batch, where some items are wrong and the others are clearly right."""
+
+    def looks_rounded(self) -> bool:
+        """Whether an error that is small and fits nothing can be put down to rounding."""
+
+
+def fit(returned: np.ndarray, truth: Truth) -> Cause:
+    """`returned` is the answer in its own type."""
+    got = truth.got
+    if not got.any():
+        return Cause("zero", "Every entry is zero.")
+    if got.size < FEWEST_ENTRIES:
+        return Cause()
+    if truth.relative_error < ROUNDING_UP_TO and (narrow := _narrow_type(returned)) and not _is_scaled(truth):
+        return Cause("precision", f"No entry has more digits than {narrow} holds.")
+    cause = (_transformed(truth) or _confined(truth)) if truth.excess > CLEAR else None
+    if cause is None and truth.relative_error < ROUNDING_UP_TO and truth.looks_rounded():
+        digits = f"{truth.relative_error / dtypes.eps(returned.dtype):,.0f} times the ε of {returned.dtype}"
+        return Cause("precision", f"The error is small and without pattern, like rounding, but {digits}.")
+    return cause or Cause()
+
+
+def _is_scaled(truth: Truth) -> bool:
+    factor = truth.factor()
+    return truth.excess > CLEAR and np.isfinite(factor) and factor != 0 and truth.agrees(truth.got / factor)
+
+
+def _transformed(truth: Truth) -> Cause | None:
+    got = truth.got
+    if _is_scaled(truth):
+        factor = truth.factor()
+        digits = 3 + max(0, -int(np.floor(np.log10(abs(factor - 1) or 1))))
+        sign = " The sign is wrong." if abs(factor + 1) < 1e-3 else ""
+        return Cause("scale", f"It is the right answer times {factor:.{digits}g}.{sign}")
+    if dtypes.is_complex(got.dtype) and truth.agrees(got.conj()):
+        return Cause("conjugate", "It is the conjugate of the right answer.")
+    if got.ndim > 1 and got.shape[-1] == got.shape[-2]:
+        if truth.agrees(got.swapaxes(-1, -2)):
+            return Cause("transpose", "It is the transpose of the right answer.")
+        if dtypes.is_complex(got.dtype) and truth.agrees(got.conj().swapaxes(-1, -2)):
+            return Cause("transpose", "It is the conjugate transpose of the right answer.")
+    return None
+
+
+def _confined(truth: Truth) -> Cause | None:
+    """Causes that leave a part of the answer right."""
+    got = truth.got
+
+    def right_outside(mask: np.ndarray) -> bool:
+        return truth.agrees(got, lambda x: np.where(mask, 0, x))
+
+    lone = np.zeros(got.shape, bool)
+    lone[truth.worst_entry()] = True
+    if right_outside(lone):
+        return Cause("unknown", f"The entry at {truth.worst_entry()} is the only wrong one.")
+    if (wrong := truth.wrong_items()) is not None:
+        first = tuple(int(axis) for axis in np.argwhere(wrong)[0])
+        which = f"Only item {first} is" if wrong.sum() == 1 else f"{wrong.sum()} items, the first at {first}, are"
+        return Cause("batch", f"{which} wrong, in a batch of {wrong.size}.")
+    if got.ndim < 2 or min(got.shape[-2:]) < 2:
+        return None
+    offsets = np.arange(got.shape[-1]) - np.arange(got.shape[-2])[:, None]
+    if right_outside(offsets == 0):
+        return Cause("diagonal", "Only the diagonal is wrong.")
+    for side, mask in (("upper", offsets >= 0), ("lower", offsets <= 0)):
+        if right_outside(mask):
+            return Cause("triangle", f"Only the {side} triangle is wrong.")
+    if right_outside(offsets != 0) and got[..., offsets == 0].any():
+        return Cause("diagonal", "Only the diagonal is right.")
+    if got.shape[-1] == got.shape[-2] and truth.agrees(got, hermitian_part):
+        return Cause("symmetry", "Its Hermitian part is right, and the rest is not.")
+    return None
+
+
+def _narrow_type(x: np.ndarray) -> str | None:
+    """The name of a type, narrower than that of x, whose digits would hold every entry."""
+    parts = lift(x).ravel().view(np.float64)
+    fractions = np.unique(abs(np.frexp(parts[parts != 0])[0]))
+    own_bits = 1 - np.log2(dtypes.eps(x.dtype))
+    fits = (name for bits, name in NARROW_TYPES.items() if bits < own_bits and not (fractions * 2.0**bits % 1).any())
+    return next(fits, None) if fractions.size >= FEWEST_ENTRIES else None
+
+
+def clearly_some(errors: np.ndarray, tolerances: np.ndarray, sizes: np.ndarray) -> np.ndarray | None:
+    """Which items are wrong, if there are others in which an error as large would have shown."""
+    wrong = ~(errors <= tolerances)
+    if wrong.all() or not wrong.any():
+        return None
+    least = quotient(errors, sizes)[wrong].min()
+    return wrong if (10 * quotient(tolerances, sizes)[~wrong] < least).any() and sizes[~wrong].any() else None
+
+
+class Entries:
+    """The truth, where a reference gives every entry. `tolerance` has an entry for each item of the batch."""
+
+    def __init__(self, got: np.ndarray, right: np.ndarray, tolerance: np.ndarray) -> None:
+        self.got, self._right, self._tolerance = got, right, np.asarray(tolerance)
+        self._errors, self._sizes = self._largest(got - right), self._largest(right)
+        self.excess = float(np.max(quotient(self._errors, self._tolerance)))
+        self.relative_error = float(np.max(quotient(self._errors, self._sizes)))
+
+    def _largest(self, x: np.ndarray) -> np.ndarray:
+        return per_item(np.maximum, abs(x), self._tolerance.shape)
+
+    def agrees(self, candidate: np.ndarray, projection: Projection | None = None) -> bool:
+        misses = candidate - self._right
+        return bool((self._largest(projection(misses) if projection else misses) <= self._tolerance).all())
+
+    def factor(self) -> float:
+        scale = abs(self._right).max()
+        right, got = self._right / scale, self.got / scale
+        return float(np.vdot(right, got).real / np.vdot(right, right).real)
+
+    def worst_entry(self) -> tuple[int, ...]:
+        return tuple(int(axis) for axis in np.unravel_index(abs(self.got - self._right).argmax(), self.got.shape))
+
+    def wrong_items(self) -> np.ndarray | None:
+        return clearly_some(self._errors, self._tolerance, self._sizes)
+
+    def looks_rounded(self) -> bool:
+        """The catalogue's formulas have no small terms to forget."""
+        return True
