@@ -13,3 +13,22 @@ class FactorizationError(np.linalg.LinAlgError):
 
 class KernelError(RuntimeError):
     """A kernel did not compile, or its launch went wrong."""
+
+
+class NotEmulated(KernelError):
+    """A function uses something that only a GPU can run. The message names it, and its line."""
+
+
+class KernelFault(KernelError):
+    """A kernel did something whose outcome CUDA does not define.
+
+    `kind` is "out-of-bounds", "misaligned", "race", "uninitialised", "barrier" or "timeout". `lines` are the numbers
+    of the source lines involved, in ascending order.
+    """
+
+    def __init__(self, message: str, kind: str, lines: tuple[int, ...] = ()) -> None:
+        super().__init__(message)
+        self.kind, self.lines = kind, lines
+
+    def __reduce__(self) -> tuple[type, tuple[str, str, tuple[int, ...]], dict]:
+        return type(self), (str(self), self.kind, self.lines), self.__dict__

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "fiber.h"
-#include "include/emulator_runtime.h"
+#include "scheduler.h"
 
 namespace wb_emulator {
 
@@ -11,14 +11,13 @@ inline namespace builtins {
 uint3 threadIdx, blockIdx;
 dim3 blockDim, gridDim;
 }  // namespace builtins
-int lane_index;
+int lane_index, current;
+char* current_stack;
+Observer* observer;
 
 namespace {
 
-constexpr int MAX_THREADS = 1024;
-constexpr std::size_t STACK_BYTES = 256 << 10, GUARD_BYTES = 64 << 10;  // Arm pages can be 64 KiB
-
-enum Outcome { FINISHED, DEADLOCKED, NO_MEMORY };
+constexpr std::size_t GUARD_BYTES = 64 << 10;  // Arm pages can be 64 KiB
 
 struct Thread {
     Fiber fiber;
@@ -26,6 +25,7 @@ struct Thread {
     uint3 index;
     unsigned mask;  // of the warp operation that it waits in
     int source_lane;
+    bool orders_memory;
     unsigned long long offered;
     Exchanged received;
 };
@@ -45,23 +45,43 @@ struct Queue {
 
 Thread threads[MAX_THREADS];
 Warp warps[MAX_THREADS / WARP_SIZE];
-Queue ready, at_barrier;
+Queue ready, at_barrier, asking_who_is_active;
 Fiber launcher;
-int current, living, votes, votes_at_release;
+int living, votes, votes_at_release;
 const Kernel* kernel;
 const char* const* arguments;
 
+// Once nothing else can run, the lanes that stand at the same __activemask() are those that came together.
+void answer_who_is_active() {
+    Queue& asking = asking_who_is_active;
+    const unsigned first = asking.head;
+    while (asking.size()) {
+        const int thread = asking.pop();
+        unsigned lanes = 0;
+        for (unsigned place = first; place != asking.tail; ++place) {
+            const int other = asking.entries[place % MAX_THREADS];
+            if (other / WARP_SIZE == thread / WARP_SIZE && threads[other].offered == threads[thread].offered)
+                lanes |= 1u << other % WARP_SIZE;
+        }
+        threads[thread].received.nonzero_lanes = lanes;
+        ready.push(thread);
+    }
+}
+
 // Leaves `from` for the next thread that can run, or for the launcher when there is none.
 void run_next(Fiber& from) {
+    if (ready.size() == 0) answer_who_is_active();
     if (ready.size() == 0) return from.switch_to(launcher);
     current = ready.pop();
     threadIdx = threads[current].index;
     lane_index = current % WARP_SIZE;
+    current_stack = threads[current].stack;
     if (&threads[current].fiber != &from) from.switch_to(threads[current].fiber);
 }
 
 void release_barrier_if_complete() {
     if (at_barrier.size() != living) return;
+    if (observer && living) observer->barrier_opens();
     votes_at_release = votes;
     votes = 0;
     while (at_barrier.size()) ready.push(at_barrier.pop());
@@ -73,11 +93,14 @@ void release_lanes_if_complete(int warp_index, unsigned mask) {
     const unsigned members = mask & warp.living;
     if ((warp.waiting & members) != members) return;
     unsigned nonzero_lanes = 0;
+    bool orders_memory = true;
     for (unsigned rest = members; rest; rest &= rest - 1) {
         const int lane = __builtin_ctz(rest);
         if (lanes[lane].mask != mask) return;  // it waits in another operation
         nonzero_lanes |= unsigned(lanes[lane].offered != 0) << lane;
+        orders_memory &= lanes[lane].orders_memory;
     }
+    if (observer) observer->lanes_meet(warp_index, members, members == warp.living, orders_memory);
     for (unsigned rest = members; rest; rest &= rest - 1) {
         const int lane = __builtin_ctz(rest), source = lanes[lane].source_lane;
         // Reading an absent lane is undefined on a GPU; all ones is NaN in every floating type.
@@ -89,6 +112,7 @@ void release_lanes_if_complete(int warp_index, unsigned mask) {
 
 void thread_body() {
     kernel->run_thread(arguments);
+    if (observer) observer->thread_pauses();
 
     // Those who waited for this thread alone may now go on.
     const int warp_index = current / WARP_SIZE;
@@ -111,7 +135,9 @@ bool map_stack(Thread& thread) {
 }
 
 Outcome run_block(int count, bool backwards) {
-    ready.head = ready.tail = at_barrier.head = at_barrier.tail = 0;
+    ready.head = ready.tail;
+    at_barrier.head = at_barrier.tail;
+    asking_who_is_active.head = asking_who_is_active.tail;
     living = count;
     votes = 0;
     for (Warp& warp : warps) warp = {};
@@ -121,13 +147,29 @@ Outcome run_block(int count, bool backwards) {
         warps[i / WARP_SIZE].living |= 1u << i % WARP_SIZE;
         ready.push(backwards ? count - 1 - i : i);
     }
+    if (observer) observer->block_begins();
     run_next(launcher);
-    return living == 0 ? FINISHED : DEADLOCKED;
+    if (living) return DEADLOCKED;
+    if (observer) observer->block_ends();
+    return FINISHED;
+}
+
+inline Exchanged meet_lanes(unsigned mask, unsigned long long value, int source_lane, bool orders_memory) {
+    Thread& self = threads[current];
+    self.mask = mask;
+    self.offered = value;
+    self.source_lane = source_lane;
+    self.orders_memory = orders_memory;
+    warps[current / WARP_SIZE].waiting |= 1u << lane_index;
+    release_lanes_if_complete(current / WARP_SIZE, mask);
+    run_next(self.fiber);
+    return self.received;
 }
 
 }  // namespace
 
 int block_barrier(bool vote) {
+    if (observer) observer->waits_for_block(__builtin_frame_address(0));
     votes += vote;
     at_barrier.push(current);
     release_barrier_if_complete();
@@ -136,17 +178,34 @@ int block_barrier(bool vote) {
 }
 
 Exchanged warp_exchange(unsigned mask, unsigned long long value, int source_lane) {
-    Thread& self = threads[current];
-    self.mask = mask;
-    self.offered = value;
-    self.source_lane = source_lane;
-    warps[current / WARP_SIZE].waiting |= 1u << lane_index;
-    release_lanes_if_complete(current / WARP_SIZE, mask);
-    run_next(self.fiber);
-    return self.received;
+    if (observer) observer->waits_for_lanes(__builtin_frame_address(0), mask);
+    return meet_lanes(mask, value, source_lane, false);
 }
 
-// `shape` is the grid's three extents, then the block's. The caller holds a lock and has checked them.
+void warp_barrier(unsigned mask) {
+    if (observer) observer->waits_for_lanes(__builtin_frame_address(0), mask);
+    meet_lanes(mask, 0, 0, true);
+}
+
+unsigned active_lanes(unsigned long long place) {
+    if (observer) observer->thread_pauses();
+    Thread& self = threads[current];
+    self.offered = place;
+    asking_who_is_active.push(current);
+    run_next(self.fiber);
+    return self.received.nonzero_lanes;
+}
+
+void yield() {
+    if (observer) observer->thread_pauses();
+    // A thread that spins may be waiting for one that has asked.
+    if (ready.size() == 0) answer_who_is_active();
+    ready.push(current);
+    run_next(threads[current].fiber);
+}
+
+bool is_living(int thread) { return warps[thread / WARP_SIZE].living >> thread % WARP_SIZE & 1; }
+
 extern "C" int wb_emulator_launch(const Kernel* launched, const unsigned* shape, const char* const* values) {
     kernel = launched;
     arguments = values;

@@ -15,8 +15,19 @@ class EmulatorBackend(KernelBackend):
     description = "our .cu kernels, executed on the host; no GPU was used"
     device: Emulator
 
-    def __init__(self, sources: Path = KERNELS / "cuda") -> None:
-        self.device = Emulator(sources)
+    def __init__(self, sources: Path = KERNELS / "cuda", checked: bool = False) -> None:
+        """With `checked`, a stray access, a race or a divergent barrier raises KernelFault."""
+        self.checked = checked
+        if checked:
+            from workbench.cuda.checked import CheckedEmulator
+
+            self.device = CheckedEmulator(sources)
+            self.description = "our .cu kernels, executed on the host with every memory access checked; no GPU was used"
+        else:
+            self.device = Emulator(sources)
+
+    def __reduce__(self) -> tuple[type, tuple[Path, bool]]:
+        return type(self), (self.device.compiler.sources, self.checked)
 
     def place(self, array: Array) -> Array:
         return each(_aligned, to_numpy(array))

@@ -41,12 +41,22 @@ class Compiler(ABC):
         self._identity = digest([self.source_digest, *identity])
         self.folder = cache_folder()
 
+    def extend_identity(self, parts: Iterable[str]) -> None:
+        self._identity = digest([self._identity, *parts])
+
     @abstractmethod
     def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[dict[str, Any]]]:
         """The binary for kernels of one file, and the details of each."""
 
     def get(self, kernel: Kernel) -> Compiled:
         return self._find(kernel) or self._build([kernel])[0]
+
+    def get_or_make(self, key: Kernel, make: Callable[[], tuple[bytes, dict[str, Any]]]) -> Compiled:
+        """For source that is not in the compiler's folder. `key` must hold its digest."""
+        if found := self._find(key):
+            return found
+        binary, details = make()
+        return self._store([key], binary, [details])[0]
 
     def prepare(self, kernels: Iterable[Kernel], progress: Progress | None = None) -> None:
         """Compiles those that are not in the cache yet, on every core."""
@@ -79,7 +89,9 @@ class Compiler(ABC):
             return None
 
     def _build(self, kernels: Sequence[Kernel]) -> list[Compiled]:
-        binary, details = self.compile_unit(kernels)
+        return self._store(kernels, *self.compile_unit(kernels))
+
+    def _store(self, kernels: Sequence[Kernel], binary: bytes, details: list[dict[str, Any]]) -> list[Compiled]:
         path = self.folder / f"{digest([binary])}{self.suffix}"
         self._write(path, binary)
         for kernel, detail in zip(kernels, details, strict=True):

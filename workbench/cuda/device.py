@@ -51,6 +51,9 @@ class Device(ABC):
             return
         if not (0 < blocks <= MAX_BLOCKS and 0 < threads <= MAX_THREADS):
             raise ValueError(f"no GPU can run {kernel.expression} as {blocks} blocks of {threads} threads")
+        self.run(kernel, blocks, threads, arguments)
+
+    def run(self, kernel: Kernel, blocks: int, threads: int, arguments: Sequence[Argument]) -> None:
         if kernel not in self._loaded:
             self._loaded[kernel] = self.load(self.compiler.get(kernel))
         sizes, run = self._loaded[kernel]

@@ -20,16 +20,25 @@ _OUTCOMES = {
 }
 
 # The runtime's threads and every kernel's __shared__ arrays exist once in a process.
-_one_at_a_time = threading.Lock()
+one_at_a_time = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_one_at_a_time.acquire,
-        after_in_parent=_one_at_a_time.release,
-        after_in_child=_one_at_a_time.release,
+        before=one_at_a_time.acquire,
+        after_in_parent=one_at_a_time.release,
+        after_in_child=one_at_a_time.release,
     )
 
 
-class _Entry(ctypes.Structure):
+def load_runtime(compiler: HostCompiler) -> ctypes.CDLL:
+    process = ctypes.CDLL(None)
+    with one_at_a_time:
+        # Kernels bind to the first runtime in the process, so all launches must go through that one.
+        if not hasattr(process, RUNTIME.expression):
+            ctypes.CDLL(str(compiler.get(RUNTIME).path), ctypes.RTLD_GLOBAL)
+    return process
+
+
+class Entry(ctypes.Structure):
     _fields_ = (("run_thread", ctypes.c_void_p), ("parameter_sizes", ctypes.POINTER(ctypes.c_uint)))
 
 
@@ -48,17 +57,12 @@ class Emulator(Device):
         return lapack.eig(a)
 
     def load(self, compiled: Compiled) -> Loaded:
-        process = ctypes.CDLL(None)
-        with _one_at_a_time:
-            # Kernels bind to the first runtime in the process, so all launches must go through that one.
-            if not hasattr(process, RUNTIME.expression):
-                ctypes.CDLL(str(self.compiler.get(RUNTIME).path), ctypes.RTLD_GLOBAL)
-        launch = getattr(process, RUNTIME.expression)
-        entry = _Entry.in_dll(ctypes.CDLL(str(compiled.path)), compiled.details["symbol"])
+        launch = getattr(load_runtime(self.compiler), RUNTIME.expression)
+        entry = Entry.in_dll(ctypes.CDLL(str(compiled.path)), compiled.details["symbol"])
 
         def run(blocks: int, threads: int, values: list[bytes]) -> None:
             shape = (ctypes.c_uint * 6)(blocks, 1, 1, threads, 1, 1)
-            with _one_at_a_time:
+            with one_at_a_time:
                 outcome = launch(ctypes.byref(entry), shape, (ctypes.c_char_p * len(values))(*values))
             if outcome:
                 raise KernelError(_OUTCOMES[outcome])

@@ -18,6 +18,7 @@ from workbench.resources import KERNELS, folder_digest
 
 EMULATOR = KERNELS / "emulator"
 RUNTIME = Kernel("runtime.cpp", "wb_emulator_launch")
+EXPORT = 'extern "C" __attribute__((visibility("default"))) const'
 
 HOW_TO_GET_ONE = (
     "Install one with `apt install g++`, `dnf install gcc-c++` or `conda install -c conda-forge cxx-compiler`, "
@@ -46,6 +47,16 @@ def find_compiler() -> list[str]:
     raise BackendUnavailable("the emulator needs a C++ compiler, and none was found. " + HOW_TO_GET_ONE)
 
 
+def unit_source(kernels: Sequence[Kernel]) -> str:
+    """Exports these kernels of one file as `wb_kernel_0` and so on."""
+    lines = [f'#include "{name}"' for name in ("cuda_device.h", "emulator/lean_math.h", *kernels[0].includes)]
+    for number, kernel in enumerate(kernels):
+        lines.append(
+            f"{EXPORT} wb_emulator::Kernel wb_kernel_{number} = wb_emulator::Entry<&{kernel.expression}>::kernel;"
+        )
+    return "\n".join(lines)
+
+
 class HostCompiler(Compiler):
     suffix = ".so"
     kernels_per_unit = 8
@@ -59,23 +70,19 @@ class HostCompiler(Compiler):
         self.command = [*command, "-std=c++17", "-O2", "-shared", "-fPIC", "-fno-strict-aliasing"]
         # Fibers switch stacks, which a hardware shadow stack would take for an attack.
         self.command += ["-fno-exceptions", "-fno-math-errno", "-fcf-protection=none"]
-        if "clang" not in answer.stdout:
+        self.program, self.is_clang = command, "clang" in answer.stdout
+        if not self.is_clang:
             # Otherwise two libraries would share one template's __shared__ arrays.
             self.command.append("-fno-gnu-unique")
         super().__init__(sources, [*self.command, self.version, platform.machine(), folder_digest(EMULATOR)])
 
     def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[dict[str, Any]]]:
         if kernels[0] == RUNTIME:
-            return self._compile(f'#include "{RUNTIME.file}"', ["-I", str(EMULATOR)], "the emulator"), [{}]
-        lines = [f'#include "{name}"' for name in ("cuda_device.h", *kernels[0].includes)]
-        for number, kernel in enumerate(kernels):
-            lines.append(
-                f'extern "C" __attribute__((visibility("default"))) const wb_emulator::Kernel wb_kernel_{number}'
-                f" = wb_emulator::Entry<&{kernel.expression}>::kernel;"
-            )
+            flags = ["-I", str(EMULATOR), "-Wl,-soname,libwb_emulator.so"]
+            return self._compile(f'#include "{RUNTIME.file}"', flags, "the emulator"), [{}]
         # Kernels are hidden, so that each library keeps its own; the runtime's symbols are found at load time.
         flags = ["-fvisibility=hidden", "-I", str(self.sources), "-I", str(EMULATOR / "include")]
-        binary = self._compile("\n".join(lines), flags, kernels[0].file)
+        binary = self._compile(unit_source(kernels), flags, kernels[0].file)
         return binary, [{"symbol": f"wb_kernel_{number}"} for number in range(len(kernels))]
 
     def _compile(self, source: str, flags: list[str], what: str) -> bytes:

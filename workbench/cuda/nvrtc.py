@@ -20,7 +20,7 @@ class NvrtcCompiler(Compiler):
     suffix = ".cubin"
     kernels_per_unit = 4
 
-    def __init__(self, sources: Path, architecture: str) -> None:
+    def __init__(self, sources: Path, architecture: str, options: Sequence[str] = ()) -> None:
         try:
             from cuda.pathfinder import find_nvidia_header_directory
             from cupy_backends.cuda.libs import nvrtc
@@ -29,28 +29,37 @@ class NvrtcCompiler(Compiler):
         except (ImportError, RuntimeError) as error:
             raise BackendUnavailable(f"NVRTC could not be loaded ({error}). {HOW_TO_GET_IT}") from error
         self._nvrtc = nvrtc
-        self._options = [*OPTIONS, f"--gpu-architecture={architecture}"]
+        self._options = [*OPTIONS, f"--gpu-architecture={architecture}", *options]
         super().__init__(sources, [self.version, *self._options])
         self._options += [f"-I{folder}" for folder in (sources, find_nvidia_header_directory("cudart")) if folder]
 
     def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[dict[str, Any]]]:
-        nvrtc = self._nvrtc
         source = "".join(f'#include "{name}"\n' for name in kernels[0].includes)
+        return self.compile(source, [kernel.expression for kernel in kernels], kernels[0].file)
+
+    def compile(
+        self, source: str, kernels: Sequence[str], what: str, variables: Sequence[str] = ()
+    ) -> tuple[bytes, list[dict[str, Any]]]:
+        """The cubin, and the details of each kernel and then of each variable."""
+        nvrtc = self._nvrtc
         program = nvrtc.createProgram(source, "unit.cu", [], [])
         try:
-            for kernel in kernels:
-                nvrtc.addNameExpression(program, kernel.expression)
+            for expression in (*kernels, *variables):
+                nvrtc.addNameExpression(program, expression)
             try:
                 nvrtc.compileProgram(program, self._options)
             except nvrtc.NVRTCError as error:
-                log = nvrtc.getProgramLog(program)[:4000]
-                raise KernelError(f"NVRTC could not compile {kernels[0].file}:\n{log}") from error
+                log = nvrtc.getProgramLog(program)
+                first = re.search(r"^.*error", log, re.MULTILINE)
+                log = log[first.start() if first else 0 :][:4000]
+                raise KernelError(f"NVRTC could not compile {what}:\n{log}") from error
             ptx, log = nvrtc.getPTX(program).decode(), nvrtc.getProgramLog(program)
-            symbols = [nvrtc.getLoweredName(program, kernel.expression) for kernel in kernels]
+            symbols = [nvrtc.getLoweredName(program, expression) for expression in kernels]
             details = [
                 {"symbol": symbol, "sizes": parameter_sizes(ptx, symbol), **resources_used(log, symbol)}
                 for symbol in symbols
             ]
+            details += [{"symbol": nvrtc.getLoweredName(program, expression)} for expression in variables]
             return nvrtc.getCUBIN(program), details
         finally:
             nvrtc.destroyProgram(program)

@@ -1,16 +1,21 @@
-// What nvcc and NVRTC declare before a .cu file's first line, for a host compiler.
+// The part of CUDA that the built-in kernels need; cuda_runtime.h adds the rest for users' files.
 // No standard header is included: parsing <cmath> alone would double the time of a compile.
 #pragma once
 
 #include "emulator_runtime.h"
 
-#define __global__
-#define __device__
 #define __host__
 #define __forceinline__ inline
+#ifdef WB_SUPERVISED
+// The other qualifiers stay in the preprocessed text, for workbench/cuda/source/rewriting.py.
+#include "emulator/supervised.h"
+#else
+#define __global__
+#define __device__
 #define __launch_bounds__(...)
 // Blocks run one after another, so one copy of each array serves them all.
 #define __shared__ static
+#endif
 
 constexpr int warpSize = wb_emulator::WARP_SIZE;
 
@@ -33,7 +38,7 @@ inline T shuffle(unsigned mask, T value, int source_lane) {
 
 inline void __syncthreads() { wb_emulator::block_barrier(false); }
 inline int __syncthreads_or(int predicate) { return wb_emulator::block_barrier(predicate != 0) > 0; }
-inline void __syncwarp(unsigned mask = 0xffffffffu) { wb_emulator::warp_exchange(mask, 0, 0); }
+inline void __syncwarp(unsigned mask = 0xffffffffu) { wb_emulator::warp_barrier(mask); }
 
 inline unsigned __ballot_sync(unsigned mask, int predicate) {
     return wb_emulator::warp_exchange(mask, predicate != 0, 0).nonzero_lanes;
@@ -64,18 +69,3 @@ inline int __double2hiint(double x) { return int(__double_as_longlong(x) >> 32);
 inline double __hiloint2double(int high, int low) {
     return wb_emulator::bit_cast<double>((unsigned long long)unsigned(high) << 32 | unsigned(low));
 }
-
-inline int min(int a, int b) { return a < b ? a : b; }
-inline int max(int a, int b) { return a > b ? a : b; }
-inline long long min(long long a, long long b) { return a < b ? a : b; }
-inline long long max(long long a, long long b) { return a > b ? a : b; }
-
-#define WB_EMULATOR_MATH(Real, suffix)                                     \
-    inline Real fabs(Real x) { return __builtin_fabs##suffix(x); }         \
-    inline Real sqrt(Real x) { return __builtin_sqrt##suffix(x); }         \
-    inline Real fmax(Real x, Real y) { return x > y || y != y ? x : y; }   \
-    inline Real fmin(Real x, Real y) { return x < y || y != y ? x : y; }   \
-    inline Real copysign(Real x, Real y) { return __builtin_copysign##suffix(x, y); }
-WB_EMULATOR_MATH(float, f)
-WB_EMULATOR_MATH(double, )
-#undef WB_EMULATOR_MATH

@@ -8,6 +8,8 @@ struct uint3 {
 struct dim3 {
     unsigned x, y, z;
     constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+    constexpr dim3(uint3 v) : x(v.x), y(v.y), z(v.z) {}
+    constexpr operator uint3() const { return {x, y, z}; }
 };
 
 namespace wb_emulator {
@@ -29,8 +31,12 @@ struct Exchanged {
     unsigned nonzero_lanes;    // which lanes offered anything but zero
 };
 
-// Waits for the living lanes in `mask`. Every shuffle, vote and __syncwarp is one of these.
+// Waits for the living lanes in `mask`. Every shuffle and vote is one of these.
 Exchanged warp_exchange(unsigned mask, unsigned long long value, int source_lane);
+void warp_barrier(unsigned mask);
+
+// The lanes of this warp that ask from the same `place` before any of them can go on.
+unsigned active_lanes(unsigned long long place);
 
 struct Kernel {
     void (*run_thread)(const char* const* arguments);

@@ -1,0 +1,220 @@
+// A supervised launch: what a GPU would refuse, and what its threads do at barriers and in loops.
+#pragma once
+
+#include <csignal>
+#include <utility>
+
+#include "costs.h"
+
+namespace wb_emulator {
+
+constexpr Size DEFAULT_SHARED_BYTES = 48 << 10, MOST_SHARED_BYTES = 227 << 10;
+constexpr unsigned TURNS_PER_SLICE = 1024;
+
+// Mirrored in workbench/cuda/supervisor.py.
+struct Settings {
+    double timeout;  // CPU seconds for one block; 0: none
+    Size allowed_dynamic_shared;
+    bool instrumented, finds_races, counts;
+};
+
+struct ThreadState {
+    bool watched;  // in the kernel's body, and not within an atomic
+    bool reached_end;
+    unsigned turns_in_slice;
+    Loop* loop;
+    SiteNumber waits_at;
+};
+
+inline Settings settings;
+inline ThreadState thread_states[MAX_THREADS];
+inline std::string kernel_name;
+inline Launch launched{{}, {}};
+inline std::uint64_t launch_serial, block_serial;
+inline Size static_shared_bytes;
+inline volatile std::sig_atomic_t overdue, interrupted;
+
+inline unsigned block_size() { return blockDim.x * blockDim.y * blockDim.z; }
+
+inline Region& dynamic_region() {
+    static Region* region = regions.allocate("shared", Space::SHARED, {MOST_SHARED_BYTES, 1});
+    if (!region) fail({"no-memory"});
+    return *region;
+}
+
+inline Party party_of(int thread, const char* action) {
+    return {action, sites[thread_states[thread].waits_at].chain, block_number, thread};
+}
+
+// The loop to blame is the one that has turned most often.
+[[noreturn]] inline void fail_overdue(Chain chain) {
+    if (interrupted) fail({"interrupted"});
+    const Loop* longest = launching ? thread_states[current].loop : nullptr;
+    for (const Loop* loop = longest; loop; loop = loop->outer)
+        if (loop->turns >= longest->turns) longest = loop;
+    if (longest) chain = {{Address(longest->place)}, 1};
+    fail({"timeout", {running_party("", chain)}});
+}
+
+class Watcher final : public Observer {
+    int first_waiting;
+
+    void block_begins() override {
+        ++block_number;
+        ++block_serial;
+        first_waiting = -1;
+        std::fill_n(thread_states, block_size(), ThreadState{});
+        std::memset(reinterpret_cast<void*>(dynamic_region().begin), POISON, launched.shared_bytes);
+        if (settings.finds_races) order.begin_block();
+    }
+
+    void block_ends() override {
+        races.settle_unwritten();
+        if (settings.counts) costs.close_requests();
+    }
+
+    void thread_pauses() override { races.settle_overwrite(); }
+
+    void pause_at(void* frame) {
+        thread_pauses();
+        if (overdue) fail_overdue(chain_from(frame));
+        if (settings.instrumented) thread_states[current].waits_at = sites.at(frame);
+    }
+
+    void waits_for_block(void* frame) override {
+        pause_at(frame);
+        if (first_waiting < 0) first_waiting = current;
+        if (settings.finds_races && thread_states[first_waiting].waits_at != thread_states[current].waits_at)
+            fail({"different-barriers", {party_of(first_waiting, "wait"), party_of(current, "wait")}});
+    }
+
+    void waits_for_lanes(void* frame, unsigned mask) override {
+        pause_at(frame);
+        if (!(mask >> lane_index & 1)) fail("not-in-mask", frame, mask);
+    }
+
+    void barrier_opens() override {
+        if (settings.finds_races) {
+            for (unsigned thread = 0; thread < block_size(); ++thread)
+                if (thread_states[thread].reached_end)
+                    fail({"barrier-skipped", {party_of(first_waiting, "wait"), {"end", {}, block_number, int(thread)}}});
+            order.barrier();
+        }
+        first_waiting = -1;
+        block_ends();
+    }
+
+    void lanes_meet(int warp, unsigned lanes, bool whole_warp, bool orders_memory) override {
+        if (settings.finds_races) order.lanes_meet(warp, lanes, whole_warp, orders_memory);
+    }
+};
+
+[[noreturn]] inline void fail_deadlocked() {
+    int first = 0;
+    while (!is_living(first)) ++first;
+    Failure found{"deadlock", {party_of(first, "wait")}};
+    for (int thread = block_size() - 1; thread > first; --thread)
+        if (is_living(thread) && thread_states[thread].waits_at != thread_states[first].waits_at)
+            found.parties[1] = party_of(thread, "wait");
+    fail(found);
+}
+
+inline void end_launch() {
+    launching = false;
+    observer = nullptr;
+    shadow.clear();
+}
+
+inline void require_shared_fits(void* frame) {
+    const Size allowed = settings.allowed_dynamic_shared, total = static_shared_bytes + launched.shared_bytes;
+    if (static_shared_bytes > DEFAULT_SHARED_BYTES) fail("static-shared", frame, static_shared_bytes);
+    if (total > MOST_SHARED_BYTES) fail("shared", frame, total);
+    if (total > DEFAULT_SHARED_BYTES && launched.shared_bytes > allowed) fail("shared-not-allowed", frame, total);
+}
+
+// Python has the words for each limit, in workbench/cuda/limits.py.
+inline bool a_gpu_would_run(dim3 grid, dim3 block) {
+    return grid.x - 1 < 0x7fffffff && grid.y - 1 < 65535 && grid.z - 1 < 65535 && block.x - 1 < 1024 &&
+           block.y - 1 < 1024 && block.z - 1 < 64 && block.x * block.y * block.z <= MAX_THREADS;
+}
+
+void launch_closure(const char* name, const Launch& launch, void (*run_thread)(const char* const*), void* closure) {
+    void* frame = __builtin_frame_address(0);
+    if (launching) fail("nested-launch", frame);
+    kernel_name = name;
+    launched = launch;
+    static_shared_bytes = 0;
+    if (!a_gpu_would_run(launch.grid, launch.block)) fail("shape", frame);
+    require_shared_fits(frame);
+
+    dynamic_region().layout.bytes = launch.shared_bytes;
+    ++launch_serial;
+    block_number = -1;
+    if (settings.finds_races) order.begin_launch();
+    static Watcher watcher;
+    observer = &watcher;
+    launching = true;
+    const Kernel kernel{run_thread, nullptr};
+    const unsigned shape[] = {launch.grid.x, launch.grid.y, launch.grid.z, launch.block.x, launch.block.y, launch.block.z};
+    const int outcome = wb_emulator_launch(&kernel, shape, static_cast<const char* const*>(closure));
+    if (outcome == DEADLOCKED) fail_deadlocked();
+    if (outcome == NO_MEMORY) fail({"no-memory"});
+    end_launch();
+}
+
+void enter_kernel(long most_threads, long, long) {
+    if (!launching) fail("kernel-called", __builtin_frame_address(0));
+    if (block_size() > most_threads) fail("launch-bounds", __builtin_frame_address(0), most_threads);
+    thread_states[current].watched = true;
+}
+
+void reach_kernel_end() { thread_states[current].reached_end = true; }
+
+void* new_shared(const char* name, Layout layout) {
+    Region* region = regions.allocate(name, Space::SHARED, layout);
+    return region ? reinterpret_cast<void*>(region->begin) : nullptr;
+}
+
+void* dynamic_shared(const char* name, Layout layout) {
+    Region& region = dynamic_region();
+    layout.bytes = region.layout.bytes;
+    region.layout = layout;
+    region.name = name;
+    return reinterpret_cast<void*>(region.begin);
+}
+
+void use_shared(const volatile void* array) {
+    Region* region = regions.starting_at(array);
+    if (!region) fail({"no-memory"});
+    if (region->counted_in_launch != launch_serial) {
+        region->counted_in_launch = launch_serial;
+        static_shared_bytes += region->layout.bytes;
+        require_shared_fits(__builtin_frame_address(0));
+    }
+    if (region->poisoned_in_block != block_serial) {
+        region->poisoned_in_block = block_serial;
+        std::memset(reinterpret_cast<void*>(region->begin), POISON, region->layout.bytes);
+    }
+}
+
+void allow_dynamic_shared(int bytes) {
+    if (Size(bytes) > MOST_SHARED_BYTES) fail("shared", __builtin_frame_address(0), bytes);
+    settings.allowed_dynamic_shared = std::max<Size>(settings.allowed_dynamic_shared, bytes);
+}
+
+Loop::Loop() : outer(nullptr), place(__builtin_return_address(0)), turns(0), path(0) {
+    if (launching) outer = std::exchange(thread_states[current].loop, this);
+}
+
+Loop::~Loop() {
+    if (launching) thread_states[current].loop = outer;
+}
+
+bool Loop::turn() {
+    path = mix(outer ? outer->path : 0, ++turns);
+    if (overdue) fail_overdue(chain_from(__builtin_frame_address(0)));
+    if (launching && ++thread_states[current].turns_in_slice % TURNS_PER_SLICE == 0) yield();
+    return false;
+}
+
+}  // namespace wb_emulator

@@ -1,0 +1,118 @@
+// Which earlier accesses the running thread may rely on. One clock ticks at every synchronisation, and an access
+// is ordered before a thread when that thread has learnt of a later tick from whoever made it.
+#pragma once
+
+#include <algorithm>
+
+#include "regions.h"
+
+namespace wb_emulator {
+
+using Tick = std::uint32_t;
+
+struct Record {
+    Tick tick;  // 0: no access
+    unsigned thread : 10, site : SITE_BITS, mode : 3;
+
+    bool is_atomic() const { return Mode(mode) >= Mode::ATOMIC; }
+};
+
+class Order {
+public:
+    Tick now, block_start;
+
+    void begin_launch() {
+        now = 0;
+        blocks.clear();
+        std::memset(threads, 0, sizeof threads);
+        std::memset(whole_warp, 0, sizeof whole_warp);
+    }
+
+    void begin_block() {
+        last_barrier = block_start = ++now;
+        blocks.push_back({block_start, 0});
+        block_has_acquired = false;
+    }
+
+    void barrier() { last_barrier = ++now; }
+
+    // CUDA promises no memory order at a shuffle or a vote. But a load that a lane has issued before one is not
+    // overtaken by a store after it, so they count for reads.
+    void lanes_meet(int warp, unsigned lanes, bool whole, bool orders_memory) {
+        ++now;
+        for (int of = READS; of <= (orders_memory ? WRITES : READS); ++of) {
+            if (whole) {
+                whole_warp[warp][of] = now;
+                continue;
+            }
+            Tick joined[WARP_SIZE] = {};
+            Thread* members = threads + warp * WARP_SIZE;
+            for (unsigned rest = lanes; rest; rest &= rest - 1) {
+                const int lane = __builtin_ctz(rest);
+                for (int k = 0; k < WARP_SIZE; ++k) joined[k] = std::max(joined[k], members[lane].knows[of][k]);
+                joined[lane] = now;
+            }
+            for (unsigned rest = lanes; rest; rest &= rest - 1)
+                std::memcpy(members[__builtin_ctz(rest)].knows[of], joined, sizeof joined);
+        }
+    }
+
+    // A fence and then an atomic or volatile write publish what came before the fence, to any thread that goes on to
+    // make an atomic or volatile read. Which flag each of them used is not followed.
+    void fence(bool whole_device) {
+        threads[current].fenced = ++now;
+        if (whole_device) threads[current].fenced_device = now;
+    }
+
+    bool has_fenced() const { return threads[current].fenced >= block_start; }
+
+    void release() {
+        Thread& self = threads[current];
+        self.published = self.fenced;
+        if (self.fenced_device >= block_start) blocks.back().published = std::max(blocks.back().published, self.fenced_device);
+    }
+
+    void acquire() {
+        threads[current].acquired = now;
+        block_has_acquired = true;
+    }
+
+    bool is_before_now(Record earlier, bool only_read) const {
+        if (earlier.tick < block_start) return block_has_acquired && earlier.tick < blocks[block_of(earlier)].published;
+        if (earlier.tick < last_barrier || int(earlier.thread) == current) return true;
+        const Thread& self = threads[current];
+        if (int(earlier.thread) / WARP_SIZE == current / WARP_SIZE) {
+            const int of = only_read ? READS : WRITES;
+            if (earlier.tick < std::max(whole_warp[current / WARP_SIZE][of], self.knows[of][earlier.thread % WARP_SIZE]))
+                return true;
+        }
+        return self.acquired >= block_start && earlier.tick < threads[earlier.thread].published;
+    }
+
+    long long block_of(Record record) const {
+        const auto starts_later = [](Tick tick, const Block& block) { return tick < block.start; };
+        return std::upper_bound(blocks.begin(), blocks.end(), record.tick, starts_later) - blocks.begin() - 1;
+    }
+
+private:
+    enum { READS, WRITES };
+
+    struct Thread {
+        Tick knows[2][WARP_SIZE];  // of each lane in its warp
+        Tick fenced, fenced_device, published, acquired;
+    };
+
+    struct Block {
+        Tick start, published;
+    };
+
+    Thread threads[MAX_THREADS];
+    Tick whole_warp[MAX_THREADS / WARP_SIZE][2];
+    std::vector<Block> blocks;
+    Tick last_barrier;
+    bool block_has_acquired;
+};
+
+inline Order order;
+
+}  // namespace wb_emulator

@@ -1,0 +1,51 @@
+"""One function of a user's module, compiled for the emulator."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+from workbench.cuda.emulator import one_at_a_time
+from workbench.cuda.faults import Context, exception_for
+from workbench.cuda.program import ENTRY, Built, Program
+from workbench.cuda.signature import NULL, Signature
+from workbench.cuda.staging import staged
+from workbench.cuda.supervisor import Launch, Settings, supervisor
+from workbench.cuda.variables import Variables
+
+
+class Exported(ctypes.Structure):
+    _fields_ = (("call", ctypes.c_void_p), ("counted_codes", ctypes.POINTER(ctypes.c_int)))
+
+    @classmethod
+    def load(cls, built: Built, variables: Variables) -> "Exported":
+        return cls.in_dll(variables.load(built), ENTRY)
+
+    @property
+    def codes(self) -> list[int]:
+        return self.counted_codes[1 : 1 + self.counted_codes[0]]
+
+
+class Emulated:
+    def __init__(
+        self, program: Program, variables: Variables, expression: str, names: Sequence[str], instrumented: bool
+    ) -> None:
+        self.source, self.expression = program.source, expression
+        self.built = program.build(expression, instrumented)
+        self._exported = Exported.load(self.built, variables)
+        self.signature = Signature.decode(expression, self._exported.codes, names)
+
+    def run(self, arguments: Sequence[Any], launch: Launch | None, settings: Settings) -> tuple[Any, list[dict]]:
+        """What the function returns, and the counts for each place in it."""
+        values, running = self.signature.convert(arguments), supervisor()
+        with one_at_a_time, staged(running, values) as passed:
+            report, result = running.run(self._exported.call, passed, self.expression, launch, settings)
+            failure = report.get("failure")
+            if failure and (self.expression, failure["what"], failure["number"]) != ("main", "exit", 0):
+                parameters = zip(self.signature.parameters, values, strict=True)
+                nulls = [parameter.name for parameter, value in parameters if parameter.depth and value is NULL]
+                built = self.built
+                context = Context(
+                    self.expression, built.path, self.source, settings.timeout, settings.instrumented, built.text, nulls
+                )
+                raise exception_for(failure, context)
+        return self.signature.returned(result), report.get("costs", [])
