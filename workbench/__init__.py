@@ -8,6 +8,7 @@ from workbench.cases.files import load_matrix
 from workbench.errors import BackendUnavailable, FactorizationError
 from workbench.foreign.claims import Convention, Supports
 from workbench.foreign.waivers import Waiver
+from workbench.gradients.check import gradcheck
 from workbench.verification import verify
 from workbench.version import __version__
 
@@ -18,6 +19,7 @@ __all__ = [
     "Supports",
     "Waiver",
     "__version__",
+    "gradcheck",
     "load_matrix",
     "ops",
     "verify",

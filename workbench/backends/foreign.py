@@ -112,7 +112,7 @@ class ForeignBackend(Backend):
             with watcher.get()(check, words):
                 returned = function(*given)
                 lone_list = check == "forward" and isinstance(returned, list) and isinstance(flat[0], MatrixList)
-                results = tuple(_fetched(check, x) for x in ((returned,) if lone_list else as_tuple(returned)))
+                results = tuple(fetched(check, x) for x in ((returned,) if lone_list else as_tuple(returned)))
             after = [each(self.library.numpy, x) for group in given for x in group]
 
         copies, written = tuple(None if y is None else y.copy() for y in results), []
@@ -138,7 +138,7 @@ class ForeignBackend(Backend):
         return x.astype(dtypes.INT32) if x is not None and narrows else x
 
 
-def _fetched(check: str, x: Any) -> np.ndarray | None:
+def fetched(check: str, x: Any) -> np.ndarray | None:
     try:
         if isinstance(x, list) and x:
             return np.stack([as_numpy(item) for item in x])

@@ -46,7 +46,7 @@ class UserBackend(ForeignBackend):
         self.cholesky_gradient = self.convention.cholesky_gradient
         self.takes_needs = self._vjp is None or "needs" in self._vjp.names
         self.checks = ["forward"] * (forward is not None) + ["gradient"] * (vjp is not None or self.uses_autodiff)
-        self._named = {role: _name_of(f) for role, f in (("forward", forward), ("vjp", vjp)) if f is not None}
+        self._named = {role: name_of(f) for role, f in (("forward", forward), ("vjp", vjp)) if f is not None}
         names = [f"{role} ({name})" if name != "..." else role for role, name in self._named.items()]
         self.description = f"your {' and '.join(names)}, on {arrays} arrays"
         self._scope = self._find_scope(op)
@@ -141,7 +141,7 @@ class UserBackend(ForeignBackend):
         return notes
 
 
-def _name_of(function: Any) -> str:
+def name_of(function: Any) -> str:
     """As the user's own code would spell it, or an ellipsis."""
     name = getattr(function, "__name__", "")
     if not (isinstance(name, str) and name.isidentifier() and not keyword.iskeyword(name)) or hasattr(

@@ -229,7 +229,8 @@ def families_for(structure: Structure, dtype: np.dtype) -> dict[str, Family]:
 def _for_diagnosis(structure: Structure, families: dict[str, Family]) -> dict[str, Family]:
     """No plan lists these. They show what a failure depends on."""
     extra = {"real": families.get("hermitian", families["random"])._replace(real=True)}
-    if structure == "invertible":  # dense, yet in no need of pivoting
+    if structure == "invertible":  # a dominant matrix is dense, yet needs no pivoting
+        extra["symmetric"] = Family(_conditioned("positive", MILD), "must conclude")
         extra["dominant"] = Family(
             lambda draw, shape: _diagonal(draw, shape) + draw.normal(shape) / (4 * shape[-1]), "must conclude"
         )

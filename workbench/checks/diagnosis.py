@@ -107,6 +107,8 @@ class Inquiry(Shrinker):
             return Cause("nondeterministic", "The same case gives another error each time.")
         if name := next((name for name in ("option", "shape") if name in causes and own.name != "precision"), None):
             return Cause(name)
+        if own.name == "unknown" and self._passes(self.example._replace(family="symmetric")):
+            return Cause("transpose", "The same case passes when the matrix is Hermitian.")
         on_diagonal = self._verdict(self.example._replace(family="diagonal")) if own.name == "unknown" else None
         if on_diagonal and on_diagonal.evidence == "Only the diagonal is wrong.":
             return Cause("diagonal", "Given a diagonal matrix, only the diagonal is wrong.")

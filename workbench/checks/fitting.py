@@ -38,12 +38,13 @@ class Truth(Protocol):
     def wrong_items(self) -> np.ndarray | None:
         """Over the batch, where some items are wrong and the others are clearly right."""
 
-    def looks_rounded(self) -> bool:
-        """Whether an error that is small and fits nothing can be put down to rounding."""
 
+def fit(returned: np.ndarray, truth: Truth, rounds: Callable[[], bool] = lambda: True) -> Cause:
+    """`returned` is the answer in its own type.
 
-def fit(returned: np.ndarray, truth: Truth) -> Cause:
-    """`returned` is the answer in its own type."""
+    `rounds` tells whether a small error that fits nothing may be put down to rounding. The catalogue's formulas have no
+    small terms to forget, so there it may.
+    """
     got = truth.got
     if not got.any():
         return Cause("zero", "Every entry is zero.")
@@ -52,7 +53,7 @@ def fit(returned: np.ndarray, truth: Truth) -> Cause:
     if truth.relative_error < ROUNDING_UP_TO and (narrow := _narrow_type(returned)) and not _is_scaled(truth):
         return Cause("precision", f"No entry has more digits than {narrow} holds.")
     cause = (_transformed(truth) or _confined(truth)) if truth.excess > CLEAR else None
-    if cause is None and truth.relative_error < ROUNDING_UP_TO and truth.looks_rounded():
+    if cause is None and truth.relative_error < ROUNDING_UP_TO and rounds():
         digits = f"{truth.relative_error / dtypes.eps(returned.dtype):,.0f} times the ε of {returned.dtype}"
         return Cause("precision", f"The error is small and without pattern, like rounding, but {digits}.")
     return cause or Cause()
@@ -85,7 +86,7 @@ def _confined(truth: Truth) -> Cause | None:
     got = truth.got
 
     def right_outside(mask: np.ndarray) -> bool:
-        return truth.agrees(got, lambda x: np.where(mask, 0, x))
+        return bool(np.where(mask, 0, got).any()) and truth.agrees(got, lambda x: np.where(mask, 0, x))
 
     lone = np.zeros(got.shape, bool)
     lone[truth.worst_entry()] = True
@@ -103,20 +104,25 @@ def _confined(truth: Truth) -> Cause | None:
     for side, mask in (("upper", offsets >= 0), ("lower", offsets <= 0)):
         if right_outside(mask):
             return Cause("triangle", f"Only the {side} triangle is wrong.")
-    if right_outside(offsets != 0) and got[..., offsets == 0].any():
+    if right_outside(offsets != 0):
         return Cause("diagonal", "Only the diagonal is right.")
     if got.shape[-1] == got.shape[-2] and truth.agrees(got, hermitian_part):
         return Cause("symmetry", "Its Hermitian part is right, and the rest is not.")
     return None
 
 
+def significant_bits(x: np.ndarray) -> int:
+    """The most binary digits that any finite entry needs."""
+    parts = np.ascontiguousarray(lift(x)).reshape(-1).view(np.float64)
+    digits = np.bitwise_or.reduce(np.ldexp(abs(np.frexp(parts[np.isfinite(parts)])[0]), 53).astype(np.int64), initial=0)
+    return 54 - (int(digits) & -int(digits)).bit_length() if digits else 0
+
+
 def _narrow_type(x: np.ndarray) -> str | None:
     """The name of a type, narrower than that of x, whose digits would hold every entry."""
-    parts = lift(x).ravel().view(np.float64)
-    fractions = np.unique(abs(np.frexp(parts[parts != 0])[0]))
-    own_bits = 1 - np.log2(dtypes.eps(x.dtype))
-    fits = (name for bits, name in NARROW_TYPES.items() if bits < own_bits and not (fractions * 2.0**bits % 1).any())
-    return next(fits, None) if fractions.size >= FEWEST_ENTRIES else None
+    needed, own_bits = significant_bits(x), 1 - np.log2(dtypes.eps(x.dtype))
+    fits = (name for bits, name in NARROW_TYPES.items() if needed <= bits < own_bits)
+    return next(fits, None) if np.unique(abs(lift(x))).size >= FEWEST_ENTRIES else None
 
 
 def clearly_some(errors: np.ndarray, tolerances: np.ndarray, sizes: np.ndarray) -> np.ndarray | None:
@@ -154,7 +160,3 @@ class Entries:
 
     def wrong_items(self) -> np.ndarray | None:
         return clearly_some(self._errors, self._tolerance, self._sizes)
-
-    def looks_rounded(self) -> bool:
-        """The catalogue's formulas have no small terms to forget."""
-        return True

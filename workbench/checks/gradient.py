@@ -109,6 +109,8 @@ def _judge_input(
             raise Settled("fail", "the output is empty, so the gradient should be zero", "unknown")
         return Verdict("pass", ratio=0, limit=limit, resolution=0)
 
+    if obstacle := witnesses.op.gradient_obstacle(*witnesses.given[:2]):
+        raise Settled("unsupported", obstacle)
     testimony = witnesses.testify(place)
     if np.isfinite(testimony.size).all() and not np.isfinite(lift(cast(testimony.gradient, dtype))).all():
         raise Settled("unsupported", f"the gradient overflows {dtype}")
@@ -127,8 +129,6 @@ def _judge_input(
     verdict = max(verdicts, key=lambda verdict: (verdict.status == "fail", verdict.status != "pass" or verdict.ratio))
     if verdict.resolution <= coarsest:
         return verdict
-    if obstacle := witnesses.op.gradient_obstacle(*witnesses.given[:2]):
-        raise Settled("unsupported", obstacle)
     # Too ill-conditioned to judge the digits is not too ill-conditioned to expect a number.
     if np.all(
         testimony.size + testimony.allowance < dtypes.largest(dtype) * dtypes.eps(dtype)

@@ -57,9 +57,10 @@ def explain(results: Sequence[Result]) -> str:
 
 def _explain_unsettled(blocking: Sequence[Result]) -> str:
     if required := [result for result in blocking if result.must_conclude]:
-        return (
-            f"Nothing failed, but {counted(len(required), 'result')} on well-conditioned cases "
-            f"of {listed(result.op for result in required)} could not be decided."
-        )
+        names = listed(result.op for result in required)
+        if all("/" not in result.case for result in required):  # no case id: these are `gradcheck`'s
+            return f"Nothing failed, but the {listed(map(subject, required))} in {names} could not be judged."
+        count = counted(len(required), "result")
+        return f"Nothing failed, but {count} on well-conditioned cases of {names} could not be decided."
     checks = (f"{result.op} ({subject(result)}) on {result.matrix}" for result in blocking)
     return f"Nothing failed, but no dtype could decide {listed(checks, most=2)}."

@@ -21,6 +21,8 @@ from workbench.running.jobs import Context, Job
 
 IN_PLACE = "Pass isolate=False to run it in this process"
 WORDS_QUOTED = 300
+# Otherwise loky takes a framework's import for a leak and replaces the worker, and JAX takes most of a GPU.
+ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(2**60), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
 def pack(context: Context, *, by_value: bool = False) -> bytes:
@@ -76,7 +78,7 @@ class Lane:
             return
         from loky import ProcessPoolExecutor
 
-        self._pool = ProcessPoolExecutor(1, env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"})
+        self._pool = ProcessPoolExecutor(1, env=ENVIRONMENT)
         try:
             self._pid = self._ask(worker.detach, str(self._log), os.getpid())
             try:

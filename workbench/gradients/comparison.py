@@ -1,0 +1,196 @@
+"""A gradient against a survey of its input: the verdict, and the evidence that a cause is fitted to."""
+
+from functools import cached_property
+
+import numpy as np
+
+from workbench import dtypes
+from workbench.arrays import lift
+from workbench.checks.fitting import Projection, clearly_some
+from workbench.checks.trial import Verdict
+from workbench.gradients.ladder import JUMP
+from workbench.gradients.structure import is_mirrored, project
+from workbench.gradients.survey import Sounding, Survey, over_rows
+from workbench.ops.ratios import quotient
+
+LIMIT, COARSEST = 10, 0.01
+HALF_LIMIT, HALF_COARSEST = 3, 0.1
+LINEAR_UP_TO = 1.0
+"""At a coarser resolution, first-order error analysis says nothing, and nothing can fail."""
+CLOSE = 10
+MORE_DIRECTIONS = 4
+
+
+class Comparison:
+    def __init__(self, survey: Survey, gradient: np.ndarray) -> None:
+        self.survey = survey
+        self.got = project(survey.structure, lift(gradient))
+        half = survey.loss.eps > 1e-4
+        self.limit, self.coarsest = (HALF_LIMIT, HALF_COARSEST) if half else (LIMIT, COARSEST)
+        self._weigh()
+        if self.wrong.any() and not (self.ratios[self.wrong] > CLOSE * self.limit).any():
+            survey.shake_again()
+            self._weigh()
+
+    def _misses(self, sounding: Sounding, candidate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The error along the directions, and what is allowed of it."""
+        misses = over_rows(sounding.along(candidate) - sounding.slopes.value)
+        return misses, over_rows(sounding.slopes.error) + self._rounding
+
+    def _weigh(self) -> None:
+        survey, slopes = self.survey, self.survey.sounding.slopes
+        self._rounding = survey.rounding(np.nan_to_num(self.got, posinf=0, neginf=0))
+        self.errors, allowed = self._misses(survey.sounding, self.got)
+        own_size = survey.weighed(self.got)
+        finest_errors = over_rows(survey.sounding.along(self.got) - slopes.finest_value)
+        finest_allowed = over_rows(slopes.finest_error) + self._rounding
+        suits_finest = finest_errors <= self.limit * finest_allowed
+
+        self.sizes = survey.typical(survey.size)
+        flat = slopes.flat.all(axis=0)
+        judgeable = ((self.limit * allowed < LINEAR_UP_TO * self.sizes) & slopes.trusted.all(axis=0)) | (
+            flat & np.isfinite(allowed)
+        )
+        self.ratios = quotient(self.errors, allowed)
+        self.rough = slopes.roughness.max(axis=0)
+        disagrees = ~(self.ratios < self.limit) & judgeable & (self.rough == 0)
+        # No rounding makes a zero of every entry, however ill-conditioned the problem, unless it saturates.
+        plain = self.limit * (over_rows(slopes.error) + survey.loss.eps * survey.magnitude * 256) < survey.size
+        vanished = (
+            plain
+            & (self.rough == 0)
+            & (survey.size > survey.weighed(np.full((), dtypes.smallest_normal(survey.loss.dtype))))
+            & ~self.got.any()
+        )
+        self.wrong, self.two_faced = (disagrees & ~suits_finest) | vanished, disagrees & suits_finest & ~vanished
+
+        # Beside a kink, the finest steps may resolve what the others cannot.
+        use_finest = suits_finest & (finest_allowed < allowed) & ~judgeable
+        self.allowed = np.where(
+            use_finest, finest_allowed, np.where(slopes.trusted.all(axis=0) | flat, allowed, np.inf)
+        )
+        self.ratios = np.where(use_finest, quotient(finest_errors, finest_allowed), self.ratios)
+        sizes = survey.typical(np.fmax(np.where(use_finest, 0, survey.size), np.where(self.wrong, 0, own_size)))
+        is_zero = (
+            (flat | (use_finest & ~slopes.finest_value.any(axis=0)))
+            & ~self.wrong
+            & ((own_size == 0) | (self._rounding > own_size / self.limit))
+        )
+        self.resolutions = np.nan_to_num(
+            np.where(is_zero, 0, quotient(self.limit * self.allowed, sizes)), nan=np.inf, posinf=np.inf
+        )
+        self._worst = int(np.argmax(np.where(self.wrong, np.nan_to_num(self.ratios, nan=np.inf), -1)))
+        self.excess = float(self.ratios[self._worst] / self.limit)
+        self.relative_error = float(quotient(self.errors, self.sizes)[self._worst])
+
+    def _at(self, marked: np.ndarray) -> str:
+        first = tuple(int(axis) for axis in np.unravel_index(np.argmax(marked), self.survey.batch))
+        return f" at {first}" + (f" and {marked.sum() - 1:,} more" if marked.sum() > 1 else "") if first else ""
+
+    def verdict(self) -> Verdict:
+        survey, resolution = self.survey, float(self.resolutions.max())
+        if self.wrong.any():
+            worst = self._worst
+            flat = survey.sounding.slopes.flat[:, worst].all() or not survey.size[worst]
+            amount = "where f does not change" if flat else f"{self.errors[worst] / survey.size[worst]:.2g} relative"
+            resolves = "" if flat else f"; this run resolves {self.resolutions[worst]:.1g}"
+            message = f"{'a gradient' if flat else 'error'} {amount} against finite differences{resolves}"
+            return Verdict(
+                "fail", message, "unknown", float(self.ratios[worst]), self.limit, float(self.resolutions[worst])
+            )
+        if self.rough.any():
+            kind = "jump" if self.rough.max() == JUMP else "kink"
+            message = f"f has a {kind} at this input{self._at(self.rough > 0)}: it has no gradient there to check"
+        elif self.two_faced.any():
+            message = f"f's slope depends on the step{self._at(self.two_faced)}; the gradient suits only the finest"
+        elif resolution <= self.coarsest and (self.ratios < self.limit).all():
+            return Verdict("pass", "", None, float(self.ratios.max()), self.limit, resolution)
+        else:
+            message = self._why_coarse()
+        return Verdict("inconclusive", message, None, np.nan, self.limit, max(resolution, self.coarsest))
+
+    def _why_coarse(self) -> str:
+        survey, loss = self.survey, self.survey.loss
+        undefined = ~np.isfinite(survey.sounding.slopes.error).all(axis=0)
+        goal = f"to resolve an error of {self.coarsest:.0%} in the gradient"
+        if undefined.any():
+            return f"f fails, or is not finite, however small a step is taken from this input{self._at(undefined)}"
+        again = loss.values(loss.point)
+        if again is None or not all(
+            np.array_equal(*pair, equal_nan=True) for pair in zip(again, loss.centre, strict=True)
+        ):
+            return f"f gives another result each time, by too much {goal}"
+        if survey.amplification.max() > 100 and loss.reference is not None:
+            return f"f and its reference differ by too much {goal}"
+        if loss.working_eps > 1e-10:
+            return (
+                f"f runs in low precision only, which is too coarse here {goal}; give it a float64 twin as reference="
+            )
+        return f"too ill-conditioned, or too rough, at this precision {goal}"
+
+    # The truth, for fitting a cause to
+
+    @cached_property
+    def _fresh(self) -> Sounding:
+        """A fit must hold on more directions than it has freedom to please."""
+        return self.survey.sound(
+            [*self.survey.sounding.directions, *(self.survey.direction() for _ in range(MORE_DIRECTIONS))]
+        )
+
+    def agrees(self, candidate: np.ndarray, projection: Projection | None = None) -> bool:
+        survey, sounding = self.survey, self._fresh
+        if projection is not None:
+            directions = [projection(v) for v in survey.sounding.directions]
+            if is_mirrored(survey.structure):
+                directions = [np.where(v.swapaxes(-1, -2) == 0, 0, v) for v in directions]
+            if not directions[0].any():
+                return False
+            sounding = survey.sound(directions)
+        misses, allowed = self._misses(sounding, candidate)
+        return bool((misses <= self.limit * allowed).all() and (self.limit * allowed < self.errors)[self.wrong].any())
+
+    def factor(self) -> float:
+        weights = np.where(self.wrong, 1 / np.maximum(self.allowed, 1e-16 * self.errors), 0)
+        right, got = (
+            np.where(self.wrong, x * weights, 0) for x in (self._fresh.slopes.value, self._fresh.along(self.got))
+        )
+        return float((right * got).sum() / (right * right).sum())
+
+    @cached_property
+    def _located(self) -> tuple[int, ...]:
+        """By halving: the error along a direction is the sum of that along its parts."""
+        survey, item = self.survey, self._worst
+        misses = (survey.sounding.along(self.got) - survey.sounding.slopes.value)[:, item]
+        v, total = survey.sounding.directions[np.argmax(abs(misses))], misses[np.argmax(abs(misses))]
+        usable = (np.tril(v) if is_mirrored(survey.structure) else v).reshape(survey.items, -1)
+        suspects = np.flatnonzero(usable[item]) + item * usable.shape[1]
+        while len(suspects) > 1:
+            first, second = np.array_split(suspects, 2)
+            part = survey.sound([v * self._marking(first)])
+            miss = (part.along(self.got) - part.slopes.value)[0, item]
+            suspects, total = (first, miss) if abs(miss) >= abs(total - miss) else (second, total - miss)
+        return tuple(int(axis) for axis in np.unravel_index(suspects[0], v.shape))
+
+    def _marking(self, flat_indices: np.ndarray) -> np.ndarray:
+        mask = np.zeros(self.got.shape, bool)
+        mask.reshape(-1)[flat_indices] = True
+        return mask | mask.swapaxes(-1, -2) if is_mirrored(self.survey.structure) else mask
+
+    def worst_entry(self) -> tuple[int, ...]:
+        return self._located
+
+    def example(self) -> str:
+        """A wrong entry, beside what finite differences make of it."""
+        index, survey = self._located, self.survey
+        unit = np.zeros(self.got.shape, self.got.dtype)
+        unit[index] = 1
+        turns = [1, 1j] if dtypes.is_complex(unit.dtype) else [1]
+        directions = [project(survey.structure, turn * unit) * survey.reach for turn in turns]
+        right = np.dot(turns, survey.sound(directions).slopes.value[:, self._worst]) / survey.reach[index]
+        return f"{f'at {index}: ' if index else ''}{self.got[index]:.6g} in place of {right:.6g}"
+
+    def wrong_items(self) -> np.ndarray | None:
+        if self.got.size == self.survey.items:
+            return None
+        wrong = clearly_some(self.errors, self.limit * self.allowed, self.survey.size)
+        return None if wrong is None else wrong.reshape(self.survey.batch)

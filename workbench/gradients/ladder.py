@@ -1,0 +1,144 @@
+"""Slopes of a function of which nothing is known: not its noise, its precision, nor whether it is smooth.
+
+Each step's error is read from how the finer ones depart from a polynomial. That takes in truncation, rounding
+noise and any kink nearby alike. Many independent items are measured at once, each along the first axis.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+FIRST_STEP, SHRINK = 2.0**-4, 4
+WITNESSES = 3
+"""Finer steps that a step needs behind it, for its noise to have shown."""
+GOOD_ENOUGH, CREDIBLE, TRUSTED = 1e-8, 0.02, 0.1
+ROUNDING_STEPS = 2.0**-15
+"""A function that stops changing only below this step is being rounded, and is not flat."""
+COARSEST_ROUNDING = 2.0**-8
+STEADY_STEPS = 4
+
+Change = Callable[[np.ndarray], np.ndarray]
+"""From a step for each item to the change in each of its loss's terms; NaN where the function fails."""
+
+
+class Slopes(NamedTuple):
+    value: np.ndarray
+    error: np.ndarray
+    """Infinite where no step gave an answer."""
+    finest_value: np.ndarray
+    finest_error: np.ndarray
+    """What the finest steps say. A function that rounds inside is a staircase to them, and then they differ."""
+    step: np.ndarray
+    size: np.ndarray
+    """The norm of the terms' slopes, which does not cancel by luck as their sum can."""
+    bend: np.ndarray
+    """Curvature over slope."""
+    trusted: np.ndarray
+    """Whether the step is clear of any pole: its error is small beside the slope, or is only rounding."""
+    flat: np.ndarray
+    """Whether nothing but rounding moved it."""
+    roughness: np.ndarray
+    """0 where it is smooth, KINK or JUMP."""
+
+
+KINK, JUMP = 1, 2
+
+
+def norm(terms: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", terms, terms))
+
+
+def measure(change: Change, magnitude: np.ndarray, top: np.ndarray, eps: float) -> Slopes:
+    """magnitude: of each item's terms, whose precision is `eps`. top: how far its first step may exceed the usual."""
+    floor, finest = eps * magnitude, min(2 * eps, 2.0**-14)
+    rows: list[tuple[np.ndarray, ...]] = []
+    step = FIRST_STEP * float(top.max()) * SHRINK
+    central = extrapolated = bend = np.full((1, 1), np.nan)
+    while (step := step / SHRINK) >= finest:
+        active = step <= FIRST_STEP * top
+        up, down = (np.where(active[:, None], change(sign * step * active), np.nan) for sign in (1, -1))
+        coarser = central, extrapolated, bend
+        central, bend = (up - down) / (2 * step), up + down
+        extrapolated = central + (central - coarser[0]) / (SHRINK**2 - 1)  # Richardson: the h² term cancels
+        odd, even = norm(extrapolated - coarser[1]) * step, norm(bend - coarser[2] / SHRINK**2) / 2
+        rows.append((np.full(len(floor), step), extrapolated.sum(axis=1), odd, even, norm(central), norm(bend)))
+        if len(rows) > WITNESSES + 1 and step < FIRST_STEP / SHRINK**WITNESSES:
+            steps, values, odds, evens, sizes, bends = np.array(rows).swapaxes(0, 1)
+            errors = _errors(steps, values, odds, evens, floor)
+            unmoved = (sizes[-WITNESSES - 2 :] + bends[-WITNESSES - 2 :] == 0).all(axis=0) & ~(sizes > 0).any(axis=0)
+            if ((errors <= GOOD_ENOUGH * sizes).any(axis=0) | unmoved).all():
+                break
+    return _choose(*np.array(rows).swapaxes(0, 1), floor=floor, magnitude=magnitude)
+
+
+def _errors(
+    steps: np.ndarray, values: np.ndarray, odds: np.ndarray, evens: np.ndarray, floor: np.ndarray
+) -> np.ndarray:
+    departures = np.maximum(odds, evens)
+    worst_finer = np.maximum.accumulate(departures[::-1])[::-1]
+    errors = np.full(steps.shape, np.inf)
+    errors[:-1] = np.maximum(np.maximum(worst_finer[1:], floor), odds[1:] * SHRINK / 2) / steps[:-1]
+    errors[:-1] = np.maximum(errors[:-1], abs(np.diff(values, axis=0)))
+    errors[-WITNESSES:] = np.inf
+    return np.where(np.isnan(errors), np.inf, errors)
+
+
+def _choose(
+    steps: np.ndarray,
+    values: np.ndarray,
+    odds: np.ndarray,
+    evens: np.ndarray,
+    sizes: np.ndarray,
+    bends: np.ndarray,
+    floor: np.ndarray,
+    magnitude: np.ndarray,
+) -> Slopes:
+    items, all_errors = np.arange(len(floor)), _errors(steps, values, odds, evens, floor)
+    frozen = sizes + bends == 0
+    moved = (sizes + bends > 0).any(axis=0)
+    errors = np.where(frozen & moved, np.inf, all_errors)
+
+    trusted = (errors < TRUSTED * sizes) | (errors * steps <= 1000 * floor)
+    errors = np.where(~trusted & trusted.any(axis=0), np.inf, errors)
+
+    best = np.zeros(len(floor), int)
+    for k in range(1, len(steps)):
+        held = errors[best, items]
+        # A finer step may sharpen a slope that only rounding blurs, but not overturn it.
+        credible = (held < CREDIBLE * sizes[best, items]) & (held * steps[best, items] < COARSEST_ROUNDING * magnitude)
+        overturns = abs(values[k] - values[best, items]) > 4 * (held + errors[k])
+        best = np.where((errors[k] < held) & ~(overturns & credible), k, best)
+    finest = errors.argmin(axis=0)
+    finest_value, finest_error = values[finest, items], errors[finest, items]
+
+    # Flat beside the input, as a clipped or saturated function is.
+    onset = np.where(frozen, 0, steps)[::-1][(~frozen[::-1]).argmax(axis=0), items]
+    level = moved & frozen[-WITNESSES:].all(axis=0) & (onset > ROUNDING_STEPS)
+    error, step, size = errors[best, items], steps[best, items], sizes[best, items]
+    return Slopes(
+        values[best, items],
+        error,
+        np.where(level, 0, finest_value),
+        np.where(level, floor * SHRINK / onset, finest_error),
+        step,
+        size,
+        np.nan_to_num(bends[best, items] / (size * step**2), nan=np.inf),
+        trusted[best, items],
+        np.isfinite(error) & ~(sizes * steps + bends > 100 * floor).any(axis=0),
+        np.where(level, 0, _roughness(steps, np.maximum(odds, evens), floor, finest_error)),
+    )
+
+
+def _roughness(steps: np.ndarray, departures: np.ndarray, floor: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """A smooth function's departures fall 256-fold at each step, a kink's 4-fold, and a jump's not at all."""
+    falls = departures[:-1] / departures[1:]
+    found = np.zeros(len(floor), int)
+    for last in range(STEADY_STEPS - 1, len(falls)):
+        run = falls[last - STEADY_STEPS + 1 : last + 1]
+        steady = (run.max(axis=0) < 1.05 * run.min(axis=0)) & (run[0] > 0.2) & (run[0] < 1.1 * SHRINK)
+        # Unless a finer step got clear of it.
+        strength = departures[last + 1] / steps[last + 1]
+        binding = (departures[last + 1] > 1000 * floor) & (error > strength / 100)
+        found = np.where(steady & binding, np.where(run[0] < 1.1, JUMP, KINK), found)
+    return found
