@@ -27,20 +27,23 @@ WB_INLINE void subtract_block(Tile<T> c, Tile<T> a, Tile<T> b, Index depth) {
 }
 
 template <int ROWS, bool CONJUGATE_B, class T>
-WB_INLINE void subtract_rows(Tile<T> c, Tile<T> a, Tile<T> b, Index columns, Index depth) {
+WB_INLINE void subtract_rows(Lookahead& ahead, Tile<T> c, Tile<T> a, Tile<T> b, Index columns, Index depth) {
     constexpr int WIDTH = REGISTERS / 2 / PANEL / (sizeof(T) / sizeof(Reals));  // the sums fill half the registers
     Index j = 0;
-    for (; j + WIDTH <= columns; j += WIDTH) subtract_block<ROWS, WIDTH, CONJUGATE_B>(c.from(0, j), a, b.from(0, j), depth);
+    for (; j + WIDTH <= columns; j += WIDTH) {
+        ahead.step();
+        subtract_block<ROWS, WIDTH, CONJUGATE_B>(c.from(0, j), a, b.from(0, j), depth);
+    }
     for (; j < columns; ++j) subtract_block<ROWS, 1, CONJUGATE_B>(c.from(0, j), a, b.from(0, j), depth);
 }
 
 // C −= A·B, or A·conj(B).
 template <bool CONJUGATE_B = false, class T>
-void subtract_product(const Tile<T>& c, const Tile<T>& a, const Tile<T>& b, Index rows, Index columns, Index depth) {
+void subtract_product(Lookahead& ahead, const Tile<T>& c, const Tile<T>& a, const Tile<T>& b, Index rows, Index columns, Index depth) {
     if (depth == 0) return;
     Index i = 0;
-    for (; i + PANEL <= rows; i += PANEL) subtract_rows<PANEL, CONJUGATE_B>(c.from(i, 0), a.from(i, 0), b, columns, depth);
-    for (; i < rows; ++i) subtract_rows<1, CONJUGATE_B>(c.from(i, 0), a.from(i, 0), b, columns, depth);
+    for (; i + PANEL <= rows; i += PANEL) subtract_rows<PANEL, CONJUGATE_B>(ahead, c.from(i, 0), a.from(i, 0), b, columns, depth);
+    for (; i < rows; ++i) subtract_rows<1, CONJUGATE_B>(ahead, c.from(i, 0), a.from(i, 0), b, columns, depth);
 }
 
 // A triangular matrix in a tile. With no divisors, its diagonal is ones.
@@ -55,13 +58,14 @@ struct Triangle {
     WB_INLINE Triangle leading(Index order) const { return {entries, divisors, order, upper}; }
 
     // X ← A⁻¹·X. An upper triangle is a lower one read backwards.
-    void solve(Tile<T> x, Index columns) const {
+    void solve(Lookahead& ahead, Tile<T> x, Index columns) const {
         const Tile<T> a = upper ? entries.reversed(n) : entries;
         if (upper) x = x.rows_reversed(n);
         for (Index top = 0; top < n; top += PANEL) {
             const Index height = min(PANEL, n - top);
-            if (top > 0) subtract_product(x.from(top, 0), a.from(top, 0), x, height, columns, top);
+            if (top > 0) subtract_product(ahead, x.from(top, 0), a.from(top, 0), x, height, columns, top);
             for (Index j = 0; j < columns; ++j) {
+                if (j % 2 == 0) ahead.step();
                 T solved[PANEL];
 #pragma GCC unroll 4
                 for (Index i = 0; i < PANEL; ++i) {

@@ -52,7 +52,7 @@ struct Operand {
     Index step = 0;  // from one item to the next, if `evenly_spaced`
     bool evenly_spaced = true;
     int batch_rank = 0;
-    PyBuffer buffer;
+    PyBuffer buffer{};
 };
 
 struct Call {

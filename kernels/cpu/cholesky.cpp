@@ -22,8 +22,8 @@ struct Cholesky {
         for (Index first = 0; first < n; first += PANEL) {
             const Tile<Entries> panel = a.from(first, first), left = a.from(first, 0);
             const Index height = n - first, width = min(PANEL, height);
-            if (first > 0) subtract_product<COMPLEX>(panel, left, left.transposed(), height, width, first);
-            factor_panel(panel, height, width, first, status);
+            if (first > 0) subtract_product<COMPLEX>(group.ahead, panel, left, left.transposed(), height, width, first);
+            factor_panel(group.ahead, panel, height, width, first, status);
         }
         clear_above_diagonal(a, n);
         stored.spoil(n, n, status != 0);
@@ -32,7 +32,7 @@ struct Cholesky {
     }
 
 private:
-    WB_INLINE static void factor_panel(Tile<Entries> a, Index height, Index width, Index first, Ints& status) {
+    WB_INLINE static void factor_panel(Lookahead& ahead, Tile<Entries> a, Index height, Index width, Index first, Ints& status) {
         Reals reciprocals[PANEL];
         const auto eliminate = [&](Index i, Entries (&row)[PANEL], Index count) {
 #pragma GCC unroll 4
@@ -47,6 +47,7 @@ private:
         for (Index i = 0; i < PANEL; ++i) {
             if (i >= width) return;
             Entries row[PANEL];
+            ahead.step();
             eliminate(i, row, i);
             Reals square = real(a(i, i));
 #pragma GCC unroll 4
@@ -58,6 +59,7 @@ private:
         }
         for (Index i = PANEL; i < height; ++i) {
             Entries row[PANEL];
+            ahead.step();
             eliminate(i, row, PANEL);
         }
     }
@@ -83,7 +85,7 @@ struct CholeskyVjp {
         for (Index top = 0; top < n; top += PANEL) {
             const Index height = min(PANEL, n - top), end = top + height;
             strip.fill(height, end, Entries{});
-            subtract_product<COMPLEX>(strip, l.from(top, top).transposed(), s.from(top, 0), height, end, n - top);
+            subtract_product<COMPLEX>(group.ahead, strip, l.from(top, top).transposed(), s.from(top, 0), height, end, n - top);
             for (Index i = top; i < end; ++i) {
                 for (Index j = 0; j < i; ++j) s(i, j) = strip(i - top, j);
                 s(i, i) = strip(i - top, i) * Real(0.5);
@@ -97,10 +99,10 @@ struct CholeskyVjp {
         const Triangle<Entries> l_adjoint{l.transposed(), divisors, n, true};
         for (Index first = 0; first < n; first += PANEL) {
             const Index end = min(first + PANEL, n);
-            l_adjoint.leading(end).solve(s.transposed().from(0, first), end - first);
+            l_adjoint.leading(end).solve(group.ahead, s.transposed().from(0, first), end - first);
         }
         s.conjugate(n, n);
-        l_adjoint.solve(s, n);
+        l_adjoint.solve(group.ahead, s, n);
 
         for (Index i = 0; i < n; ++i) {
             for (Index j = 0; j < i; ++j) {

@@ -52,7 +52,7 @@ struct Eig {
         v.fill(n, n, Complexes{});
         for (Index first = 0; first < n; first += PANEL) {
             const Index end = min(first + PANEL, n);
-            subtract_product(v.from(0, first), z, t.from(0, first), n, end - first, end);
+            subtract_product(group.ahead, v.from(0, first), z, t.from(0, first), n, end - first, end);
         }
         for (Index j = 0; j < n; ++j) {
             normalize(v.from(0, j), n, scales);
@@ -140,7 +140,7 @@ struct EigVjp {
         // Each product comes out negated, and the two signs cancel.
         const Tile<Complexes> inner = group.tile<Complexes>(n, n);
         inner.fill(n, n, Complexes{});
-        subtract_product(inner, v.transposed(), work, n, n, n);
+        subtract_product(group.ahead, inner, v.transposed(), work, n, n, n);
         for (Index i = 0; i < n; ++i) {
             inner(i, i) = -w_bar(i, 0);
             for (Index j = 0; j < i; ++j) {
@@ -151,9 +151,9 @@ struct EigVjp {
             }
         }
         work.fill(n, n, Complexes{});
-        subtract_product(work, inner, v.transposed(), n, n, n);
+        subtract_product(group.ahead, work, inner, v.transposed(), n, n, n);
 
-        Factors<Complexes> factors(v, n);
+        Factors<Complexes> factors(group.ahead, v, n);
         factors.factor();
         factors.solve(work, n, true);
         const Tile<Entries> a_bar = group.tile(n, n);

@@ -16,7 +16,7 @@ struct Gemm {
         if (group.has(SECOND_CONJUGATED)) b.conjugate(depth, columns);
         b.update(depth, columns, [](Entries x) { return -x; });
         out.fill(rows, columns, Entries{});
-        subtract_product(out, a, b, rows, columns, depth);
+        subtract_product(group.ahead, out, a, b, rows, columns, depth);
         if (group.call[ALPHA].data) {
             const Entries alpha = group.loaded(ALPHA, 1, 1)(0, 0);
             out.update(rows, columns, [&](Entries x) { return alpha * x; });

@@ -29,7 +29,7 @@ struct Solve {
     static constexpr int RANKS[] = {0, 2, 2, 2};
 
     static void run(Group group, Index n) {
-        Factors<Entries> factors(load_matrix(group, MATRIX, n), n);
+        Factors<Entries> factors(group.ahead, load_matrix(group, MATRIX, n), n);
         factors.factor();
         solve_sides(group, factors, X, B);
         group[INFO].store_integers(factors.status);
@@ -42,7 +42,7 @@ struct SolveVjp {
     static constexpr int RANKS[] = {2, 2, 2, 2, 2};
 
     static void run(Group group, Index n) {
-        Factors<Entries> factors(load_matrix(group, MATRIX, n), n);
+        Factors<Entries> factors(group.ahead, load_matrix(group, MATRIX, n), n);
         factors.factor();
         if (!group.call[A_BAR].data) return solve_sides(group, factors, B_BAR, X_BAR);
 
@@ -62,7 +62,7 @@ struct SolveVjp {
                 return;
             }
             if (first == 0) a_bar.fill(n, n, Entries{});
-            subtract_product<COMPLEX>(a_bar, left, right.transposed(), n, n, count);
+            subtract_product<COMPLEX>(group.ahead, a_bar, left, right.transposed(), n, n, count);
         });
         a_bar.spoil(n, n, factors.failed());
         group[A_BAR].store(a_bar, n, n);
@@ -74,7 +74,7 @@ struct Inv {
     static constexpr int RANKS[] = {0, 2, 2};
 
     static void run(Group group, Index n) {
-        Factors<Entries> factors(group.loaded(MATRIX, n, n), n);
+        Factors<Entries> factors(group.ahead, group.loaded(MATRIX, n, n), n);
         factors.factor();
         store_inverse(group, factors, X);
         group[INFO].store_integers(factors.status);
@@ -100,7 +100,7 @@ struct InvVjp {
                         strip(i, j) = second ? target(top + i, j) : -target(top + i, j);
                         target(top + i, j) = Entries{};
                     }
-                subtract_product(target.from(top, 0), strip, adjoint.transposed(second), height, n, n);
+                subtract_product(group.ahead, target.from(top, 0), strip, adjoint.transposed(second), height, n, n);
             }
         }
         group[A_BAR].store(x_bar, n, n);
@@ -112,7 +112,7 @@ struct LuFactor {
     static constexpr int RANKS[] = {0, 2, 1, 2};
 
     static void run(Group group, Index n) {
-        Factors<Entries> factors(group.loaded(MATRIX, n, n), n);
+        Factors<Entries> factors(group.ahead, group.loaded(MATRIX, n, n), n);
         factors.factor();
         const Mask non_finite = factors.status == NON_FINITE;
         factors.lu.spoil(n, n, non_finite);
@@ -128,7 +128,7 @@ struct LuSolve {
     static constexpr int RANKS[] = {0, 2, 2, 1, 2};
 
     static void run(Group group, Index n) {
-        Factors<Entries> factors(load_matrix(group, MATRIX, n), n);
+        Factors<Entries> factors(group.ahead, load_matrix(group, MATRIX, n), n);
         factors.adopt(group[PIVOTS]);
         solve_sides(group, factors, X, B);
         group[INFO].store_integers(factors.status);
@@ -140,7 +140,7 @@ struct LuInverse {
     static constexpr int RANKS[] = {0, 2, 2, 1};
 
     static void run(Group group, Index n) {
-        Factors<Entries> factors(group.loaded(MATRIX, n, n), n);
+        Factors<Entries> factors(group.ahead, group.loaded(MATRIX, n, n), n);
         factors.adopt(group[PIVOTS]);
         store_inverse(group, factors, X);
         group[INFO].store_integers(factors.status);
@@ -163,7 +163,7 @@ struct Trsm {
         const Triangle<Entries> triangle{a, unit ? nullptr : divisors, n, group.has(UPPER)};
         for_sides(group, X, B, n, right, status != 0, [&](Tile<Entries> x, Index, Index count) {
             if (scaled) x.update(n, count, [&](Entries entry) { return alpha * entry; });
-            triangle.transposed(group.has(TRANSPOSED) != right).solve(x, count);
+            triangle.transposed(group.has(TRANSPOSED) != right).solve(group.ahead, x, count);
         });
         group[INFO].store_integers(status);
     }

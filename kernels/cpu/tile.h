@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lanes.h"
+#include "lookahead.h"
 
 namespace {
 
@@ -82,8 +83,10 @@ WB_INLINE void transpose_square(Reals (&square)[LANES]) {
 struct Matrices {
     char* lanes[LANES];
     Index row, column;
+    Lookahead& ahead;
 
-    WB_INLINE Matrices(const Call& call, int place, Index first) : row(call[place].row), column(call[place].column) {
+    WB_INLINE Matrices(const Call& call, int place, Index first, Lookahead& ahead)
+        : row(call[place].row), column(call[place].column), ahead(ahead) {
         const Operand& operand = call[place];
         if (operand.evenly_spaced && first + LANES <= call.count) {
             for (int lane = 0; lane < LANES; ++lane) lanes[lane] = operand.data + (first + lane) * operand.step;
@@ -159,6 +162,7 @@ private:
                 else square[i] = *reinterpret_cast<const Unaligned*>(lanes[i] + at);
             }
             transpose_square(square);
+            ahead.step();
 #pragma GCC unroll 16
             for (int i = 0; i < LANES; ++i) {
                 if constexpr (STORE) *reinterpret_cast<Unaligned*>(lanes[i] + at) = square[i];
@@ -192,8 +196,9 @@ struct Group {
     const Call& call;
     Index first;
     Workspace workspace;
+    Lookahead& ahead;
 
-    WB_INLINE Matrices operator[](int place) const { return {call, place, first}; }
+    WB_INLINE Matrices operator[](int place) const { return {call, place, first, ahead}; }
     WB_INLINE bool has(Flag flag) const { return call.flags & flag; }
 
     template <class T = Entries>
@@ -220,11 +225,17 @@ struct InLanes : Kernel {
     }
 
     static void run(const Call& call, Index first, Index end, Workspace workspace) {
-        for (; first < end; first += LANES) run_group({call, first, workspace});
+        Lookahead ahead;
+        for (; first < end; first += LANES) {
+            ahead.aim_at(call, first + LANES, LANES);
+            run_group({call, first, workspace, ahead});
+        }
     }
 
 private:
-#if WB_ORDER
+#if WB_ORDER > 8
+    static void run_group(Group group) { Kernel::run(group, WB_ORDER); }
+#elif WB_ORDER
     __attribute__((flatten, noinline)) static void run_group(Group group) { Kernel::run(group, WB_ORDER); }
 #else
     static void run_group(Group group) { Kernel::run(group, group.call[Kernel::MATRIX].rows); }
