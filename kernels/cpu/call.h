@@ -1,8 +1,7 @@
-// A call from Python: its arrays through the buffer protocol, its batch shared among threads, the GIL released.
+// A call's arrays, as Python's buffer protocol describes them.
 // Each library is one kernel in one dtype, given by WB_REAL and WB_COMPLEX.
 #pragma once
 
-#include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -113,65 +112,5 @@ struct Workspace {
         return taken;
     }
 };
-
-// A Runner has RANKS, its operands' core ranks; GROUP, the items that it takes at once; `workspace_bytes(call)`; and
-// `run(call, first, end, workspace)`.
-//
-// Threads live for one call. That costs some tens of microseconds, and leaves no pool for `fork` to break or for
-// concurrent calls to share.
-template <class Runner>
-struct Crew {
-    static constexpr int MOST_THREADS = 256, SHARES_EACH = 8;
-    const Call& call;
-    Index share, next = 0;
-
-    static void* work(void* argument) {
-        Crew& crew = *static_cast<Crew*>(argument);
-        void* scratch = malloc(Runner::workspace_bytes(crew.call) + Workspace::ALIGNMENT);
-        if (!scratch) return nullptr;
-        const Workspace workspace{reinterpret_cast<char*>(Workspace::rounded(reinterpret_cast<size_t>(scratch)))};
-        for (Index first; (first = __atomic_fetch_add(&crew.next, crew.share, __ATOMIC_RELAXED)) < crew.call.count;)
-            Runner::run(crew.call, first, min(first + crew.share, crew.call.count), workspace);
-        free(scratch);
-        return nullptr;
-    }
-
-    // False if no thread could get its workspace. A thread that cannot be started leaves its shares to the others.
-    static bool run(const Call& call, Index threads) {
-        const Index groups = (call.count + Runner::GROUP - 1) / Runner::GROUP;
-        threads = min(min(threads, groups), Index(MOST_THREADS));
-        Crew crew{call, Runner::GROUP * (threads > 1 ? max(groups / (threads * SHARES_EACH), Index(1)) : groups)};
-        pthread_t helpers[MOST_THREADS];
-        int started = 0;
-        while (started < threads - 1 && pthread_create(&helpers[started], nullptr, work, &crew) == 0) ++started;
-        work(&crew);
-        while (started > 0) pthread_join(helpers[--started], nullptr);
-        return crew.next >= call.count;
-    }
-};
-
-// `arrays` is a tuple, with None for an operand that is left out. Errors are left as Python's exception.
-template <class Runner>
-void enter(void* arrays, int flags, int threads) {
-    constexpr int OPERANDS = sizeof(Runner::RANKS) / sizeof(int), WITH_STRIDES = 0x18;
-    static_assert(OPERANDS <= Call::MOST_OPERANDS);
-    Call call;
-    call.flags = flags;
-    int place = 0;
-    for (; place < OPERANDS; ++place) {
-        void* array = PyTuple_GetItem(arrays, place);
-        if (array == &_Py_NoneStruct) continue;
-        if (!array || PyObject_GetBuffer(array, &call.operands[place].buffer, WITH_STRIDES) != 0) break;
-        call.describe(place, Runner::RANKS[place]);
-    }
-    if (place == OPERANDS && call.count > 0) {
-        void* state = PyEval_SaveThread();
-        const bool done = Crew<Runner>::run(call, threads);
-        PyEval_RestoreThread(state);
-        if (!done) PyErr_NoMemory();
-    }
-    while (place-- > 0)
-        if (call.operands[place].data) PyBuffer_Release(&call.operands[place].buffer);
-}
 
 }  // namespace

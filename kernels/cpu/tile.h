@@ -219,7 +219,7 @@ struct InLanes : Kernel {
     static constexpr Index GROUP = LANES;
 
     static size_t workspace_bytes(const Call& call) {
-        Index side = 1;
+        Index side = PANEL;
         for (const Operand& operand : call.operands) side = max(side, min(max(operand.rows, operand.columns), LARGEST));
         return Kernel::TILES * Workspace::rounded(side * (side + 1) * sizeof(Complexes));
     }

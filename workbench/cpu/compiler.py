@@ -73,7 +73,7 @@ class NativeCompiler(Compiler):
     def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[dict[str, Any]]]:
         ((file, settings),) = kernels
         source = (
-            f'#include "{file}"\nextern "C" __attribute__((visibility("default")))\n'
+            f'#include "{file}"\n#include "enter.h"\nextern "C" __attribute__((visibility("default")))\n'
             f"void {ENTRY}(void* arrays, int flags, int threads) {{ enter<WB_RUNNER>(arrays, flags, threads); }}\n"
         )
         # Plain loops need -O3 to be vectorised, and known sizes to be unrolled; otherwise it only costs time.

@@ -1,11 +1,13 @@
-"""Calling a compiled kernel. The other side is kernels/cpu/call.h."""
+"""Calling a compiled kernel. The other side is kernels/cpu/enter.h."""
 
 import ctypes
 from collections.abc import Callable
+from math import prod
 from pathlib import Path
 
 import numpy as np
 
+from workbench.arrays import Shape
 from workbench.cpu.compiler import ENTRY, NativeCompiler, kernel
 from workbench.cpu.threads import allowed_threads
 
@@ -27,8 +29,18 @@ BYTES_FOR_A_THREAD = 2**19
 """Of matrices: about what pays for starting one."""
 EFFORT = {"Eig": 32, "EigVjp": 8}
 """Time for each byte, beside the others'."""
+CACHE_LINE = 64
 
 Entry = Callable[[tuple, int, int], None]
+
+
+def new_output(shape: Shape, dtype: np.dtype) -> np.ndarray:
+    """A large one starts on a cache line, as NumPy's own do not: a vector stored across two costs twice as much."""
+    size = prod(shape) * dtype.itemsize
+    if size < BYTES_FOR_A_THREAD:
+        return np.empty(shape, dtype)
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
 
 
 class Native:

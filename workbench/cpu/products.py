@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from workbench import dtypes
-from workbench.arrays import apply_trans
+from workbench.arrays import Shape, apply_trans
 from workbench.cpu import pieces
-from workbench.cpu.native import CONJUGATED, SECOND_CONJUGATED, Native
+from workbench.cpu.native import CONJUGATED, SECOND_CONJUGATED, Native, new_output
 from workbench.ops import products
 
 LARGEST_IN_LANES, LEAST_BATCH = 8, 64
 """See benchmarks/crossover.py."""
+
+
+def suits_lanes(sizes: Shape, count: int) -> bool:
+    return min(sizes) > 0 and max(sizes) <= LARGEST_IN_LANES and count >= LEAST_BATCH
 
 
 def gemm(native: Native, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = None, **options: Any) -> np.ndarray:
@@ -21,12 +25,12 @@ def gemm(native: Native, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = No
     operands = [a, b] if c is None else [a, b, c]
     left, right = (x.swapaxes(-1, -2) if trans in "TC" else x for x, trans in ((a, trans_a), (b, trans_b)))
     batch, sizes = pieces.batch_of(operands, [2] * len(operands)), (*left.shape[-2:], right.shape[-1])
-    out = np.empty((*batch, sizes[0], sizes[2]), dtypes.INT32 if a.dtype == dtypes.INT8 else a.dtype)
+    out = new_output((*batch, sizes[0], sizes[2]), dtypes.INT32 if a.dtype == dtypes.INT8 else a.dtype)
     conjugates = [dtypes.is_complex(a.dtype) and trans in "CR" for trans in (trans_a, trans_b)]
 
     if a.dtype not in dtypes.LAPACK:
         return pieces.fill(out, lambda *parts: products.gemm.reference(*parts, **options)[0], operands, 2)
-    if min(sizes) > 0 and max(sizes) <= LARGEST_IN_LANES and prod(batch) >= LEAST_BATCH:
+    if suits_lanes(sizes, prod(batch)):
         scalars = (None if alpha == 1 else np.array(alpha, a.dtype), np.array(beta, a.dtype))
         flags = CONJUGATED * conjugates[0] | SECOND_CONJUGATED * conjugates[1]
         arrays = (out, left, right, c if beta != 0 else None, *scalars)

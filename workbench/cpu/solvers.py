@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from workbench import dtypes
 from workbench.arrays import Shape, broadcast_shapes
 from workbench.cpu import library
-from workbench.cpu.native import RIGHT_SIDE, TRANS_FLAGS, UNIT_DIAGONAL, UPPER, Native
+from workbench.cpu.native import RIGHT_SIDE, TRANS_FLAGS, UNIT_DIAGONAL, UPPER, Native, new_output
 
 if TYPE_CHECKING:
     from workbench.ops.operation import Operation
@@ -28,49 +28,48 @@ def _batch(*shapes: Shape) -> Shape:
     return shapes[0] if shapes.count(shapes[0]) == len(shapes) else broadcast_shapes(*shapes)
 
 
-class Plan:
-    """A kernel's name, its flags, and its operands beyond `info`."""
+class Plan(NamedTuple):
+    """A call of a kernel, whose operands are `info`, the outputs, the inputs and the extras."""
 
-    __slots__ = ("batch", "extras", "flags", "name", "outputs", "sides")
-
-    def __init__(
-        self, name: str, batch: Shape, outputs: tuple, flags: int = 0, sides: int = 0, extras: tuple = ()
-    ) -> None:
-        self.name, self.batch, self.outputs = name, batch, outputs
-        self.flags, self.sides, self.extras = flags, sides, extras
+    name: str
+    batch: Shape
+    outputs: tuple
+    flags: int = 0
+    sides: int = 0
+    extras: tuple = ()
 
 
 def _solve(a: np.ndarray, b: np.ndarray, *, adjoint: bool) -> Plan:
     batch = _batch(a.shape[:-2], b.shape[:-2])
-    x = np.empty(batch + b.shape[-2:], a.dtype)
+    x = new_output(batch + b.shape[-2:], a.dtype)
     return Plan("Solve", batch, (x,), TRANS_FLAGS["C" if adjoint else "N"], b.shape[-1])
 
 
 def _inv(a: np.ndarray) -> Plan:
-    return Plan("Inv", a.shape[:-2], (np.empty(a.shape, a.dtype),))
+    return Plan("Inv", a.shape[:-2], (new_output(a.shape, a.dtype),))
 
 
 def _cholesky(a: np.ndarray, *, upper: bool) -> Plan:
-    return Plan("Cholesky", a.shape[:-2], (np.empty(a.shape, a.dtype),), UPPER * upper)
+    return Plan("Cholesky", a.shape[:-2], (new_output(a.shape, a.dtype),), UPPER * upper)
 
 
 def _eig(a: np.ndarray) -> Plan:
     dtype = dtypes.complex_of(a.dtype)
-    return Plan("Eig", a.shape[:-2], (np.empty(a.shape[:-1], dtype), np.empty(a.shape, dtype)))
+    return Plan("Eig", a.shape[:-2], (new_output(a.shape[:-1], dtype), new_output(a.shape, dtype)))
 
 
 def _lu_factor(a: np.ndarray) -> Plan:
-    return Plan("LuFactor", a.shape[:-2], (np.empty(a.shape, a.dtype), np.empty(a.shape[:-1], np.int32)))
+    return Plan("LuFactor", a.shape[:-2], (new_output(a.shape, a.dtype), np.empty(a.shape[:-1], np.int32)))
 
 
 def _lu_solve(lu: np.ndarray, pivots: np.ndarray, b: np.ndarray, *, trans: str) -> Plan:
     batch = _batch(lu.shape[:-2], pivots.shape[:-1], b.shape[:-2])
-    return Plan("LuSolve", batch, (np.empty(batch + b.shape[-2:], lu.dtype),), TRANS_FLAGS[trans], b.shape[-1])
+    return Plan("LuSolve", batch, (new_output(batch + b.shape[-2:], lu.dtype),), TRANS_FLAGS[trans], b.shape[-1])
 
 
 def _lu_inverse(lu: np.ndarray, pivots: np.ndarray) -> Plan:
     batch = _batch(lu.shape[:-2], pivots.shape[:-1])
-    return Plan("LuInverse", batch, (np.empty(batch + lu.shape[-2:], lu.dtype),))
+    return Plan("LuInverse", batch, (new_output(batch + lu.shape[-2:], lu.dtype),))
 
 
 def _trsm(
@@ -78,7 +77,7 @@ def _trsm(
 ) -> Plan:
     batch, right = _batch(a.shape[:-2], b.shape[:-2]), side == "right"
     flags = TRANS_FLAGS[trans] | UPPER * (not lower) | UNIT_DIAGONAL * unit_diagonal | RIGHT_SIDE * right
-    x, scalar = np.empty(batch + b.shape[-2:], a.dtype), None if alpha == 1 else np.array(alpha, a.dtype)
+    x, scalar = new_output(batch + b.shape[-2:], a.dtype), None if alpha == 1 else np.array(alpha, a.dtype)
     return Plan("Trsm", batch, (x,), flags, b.shape[-2 if right else -1], (scalar,))
 
 
@@ -130,9 +129,9 @@ def fused_vjp(
     count, sides = prod(batch), last.shape[-1] if name == "solve" else 0
     if last.size == 0 or not suits_lanes(n, count, sides):
         return None
-    a_bar = np.empty((*batch, n, n), a.dtype) if needs[0] else None
+    a_bar = new_output((*batch, n, n), a.dtype) if needs[0] else None
     if name == "solve":
-        b_bar, flags = np.empty(last.shape, a.dtype), TRANS_FLAGS["N" if options["adjoint"] else "C"]
+        b_bar, flags = new_output(last.shape, a.dtype), TRANS_FLAGS["N" if options["adjoint"] else "C"]
         native.in_lanes("SolveVjp", (b_bar, a_bar, a, *outputs, *cotangents), flags, a.dtype, n, count, sides)
         return a_bar, b_bar
     flags = UPPER * options.get("upper", False)

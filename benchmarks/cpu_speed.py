@@ -1,0 +1,119 @@
+"""The cpu backend beside NumPy, PyTorch and jitted JAX: `python -m benchmarks.cpu_speed [TABLE ...]`.
+
+It prints the tables of docs/speed.md, and the first of them redraws docs/roofline.png. Run it on a quiet machine.
+"""
+
+import statistics
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from benchmarks import roofline_plot
+from workbench import ops
+from workbench.timing import table
+from workbench.timing.benchmark import Run
+
+PICTURE = Path(__file__).parents[1] / "docs" / "roofline.png"
+EVERYONE, TWO = ["cpu", "numpy", "torch", "jax"], ["cpu", "numpy"]
+SOLVERS = ["solve", "inv", "cholesky"]
+TARGETED = ["solve", "inv", "cholesky", "solve VJP", "cholesky VJP"]
+FACTORISATIONS = [*SOLVERS, "eig", "trsm", "lu_factor", "lu_solve", "lu_inverse"]
+
+
+def measure(*requests: dict[str, Any], budget: float) -> pd.DataFrame:
+    frames = []
+    for request in requests:
+        run = Run(**request)
+        run.budget = budget
+        frames.append(run.frame(run))
+    frame = pd.concat(frames, ignore_index=True)
+    if len(failed := frame[frame.status.isin(["wrong", "error"])]):
+        raise SystemExit("\n".join(map(table.line, failed.to_dict("records"))))
+    return frame.assign(operation=frame.op + frame["pass"].map({"forward": "", "vjp": " VJP"}))
+
+
+def show(frame: pd.DataFrame, rows: Sequence[str], cell: Callable[[Any], str]) -> pd.DataFrame:
+    """Prints our rows with n across, and returns them."""
+    ours = frame[frame.backend == "cpu"]
+    orders = sorted(set(ours.n))
+    print(
+        "| " + " | ".join([*rows, *(f"n = {n:,}" for n in orders)]) + " |\n" + "|---" * (len(rows) + len(orders)) + "|"
+    )
+    for labels, group in ours.groupby(list(rows), sort=False):
+        cells = {row.n: cell(row) for row in group.itertuples()}
+        print("| " + " | ".join([*labels, *(cells.get(n, "") for n in orders)]) + " |")
+    print(f"\nspread: median {ours.spread.median():.0%}, most {ours.spread.max():.0%}")
+    return ours
+
+
+def summarise(label: str, speedups: pd.Series) -> None:
+    print(f"{label}: geometric mean {statistics.geometric_mean(speedups):.1f}×, least {speedups.min():.2f}×")
+
+
+def headline() -> None:
+    frame = measure({"ops": [*SOLVERS, "eig"], "backends": EVERYONE}, budget=1)
+    peers = frame[frame.backend != "cpu"].sort_values("seconds").groupby(["operation", "n"]).backend.first()
+    print(table.machine(frame.attrs), end="\n\n")
+    ours = show(
+        frame,
+        ["operation"],
+        lambda row: f"{table.duration(row.seconds)} ({row.speedup:.1f}× {peers[row.operation, row.n]})",
+    )
+    summarise(", ".join(TARGETED), ours[ours.operation.isin(TARGETED)].speedup)
+    summarise("eig", ours[ours.operation == "eig"].speedup)
+    roofline_plot.draw(frame[frame.operation.isin([*TARGETED, "eig"])], frame.attrs["roofline"]["cpu"]).savefig(PICTURE)
+
+
+def variants() -> None:
+    """eig is slow enough for a shorter batch to show its rate."""
+    grid = [("float64", [3, 5, 13, 27]), (["float32", "complex64", "complex128"], [3, 4, 5, 8, 13, 16, 27, 32])]
+    kinds = [
+        {"ops": ["solve", "cholesky"]},
+        {"ops": "inv", "passes": "forward"},
+        {"ops": "eig", "passes": "forward", "batch": 500},
+    ]
+    requests = [
+        {**kind, "backends": EVERYONE, "dtypes": dtypes, "sizes": sizes} for dtypes, sizes in grid for kind in kinds
+    ]
+    frame = measure(*requests, budget=0).sort_values("dtype", kind="stable")
+    summarise("all", show(frame, ["dtype", "operation"], lambda row: f"{row.speedup:.1f}").speedup)
+
+
+def against_numpy(*requests: dict[str, Any], budget: float) -> None:
+    frame = measure(*({"backends": TWO, "passes": "forward", **request} for request in requests), budget=budget)
+    ours = show(frame, ["operation"], lambda row: f"{1 / row.speedup:.2f}" + "*" * (row.seconds < 1e-3))
+    print(f"most: {1 / ours.speedup.min():.2f}; * marks a call of under a millisecond")
+
+
+def large() -> None:
+    batches = {64: 256, 128: 64, 256: 16, 512: 4, 1024: 1}
+    requests = [
+        {"ops": [op for op in FACTORISATIONS if op != "eig"], "sizes": n, "batch": count}
+        for n, count in batches.items()
+    ]
+    requests += [{"ops": "eig", "sizes": n, "batch": max(count // 8, 1)} for n, count in batches.items()]
+    against_numpy(*requests, budget=1)
+
+
+def others() -> None:
+    names = [name for name in ops.__all__ if name not in FACTORISATIONS]
+    shapes = {4: 200_000, 16: 10_000, 64: 640, 1024: 3}
+    against_numpy(*({"ops": names, "sizes": n, "batch": count} for n, count in shapes.items()), budget=0.5)
+
+
+def single() -> None:
+    frame = measure({"ops": SOLVERS, "backends": TWO, "passes": "forward", "sizes": 4, "batch": 1}, budget=1)
+    show(frame, ["operation"], lambda row: f"{table.duration(row.seconds)} ({1 / row.speedup:.2f})")
+
+
+TABLES = {function.__name__: function for function in (headline, variants, large, others, single)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(TABLES):
+        raise SystemExit(f"unknown table {min(unknown)!r}: choose from {', '.join(TABLES)}")
+    for name in sys.argv[1:] or TABLES:
+        print(f"\n## {name}\n", flush=True)
+        TABLES[name]()
