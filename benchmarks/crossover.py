@@ -22,15 +22,17 @@ GRIDS = [
 
 
 def library_over_lanes(module: object, problem: Problem) -> float:
+    answers = {False: lambda *sizes: False, True: lambda *sizes: True}  # a Mock's bookkeeping would be timed too
+
     def call(in_lanes: bool) -> None:
-        with mock.patch.object(module, "suits_lanes", lambda *sizes: in_lanes):
+        with mock.patch.object(module, "suits_lanes", answers[in_lanes]):
             for _ in range(max(64 // problem.batch, 1)):  # patching takes time too
                 problem.op(*problem.inputs, backend="cpu")
 
     entries = [Timed(functools.partial(call, in_lanes)) for in_lanes in (False, True)]
     for entry in entries:
         entry.call()
-    library, lanes = map(np.median, interleave(entries, budget=0))
+    library, lanes = np.median(interleave(entries, budget=0), axis=1)
     return float(library / lanes)
 
 

@@ -236,3 +236,38 @@ def test_cost_is_proportional_to_the_batch(op):
     one, ten = (op.cost([(count, *core) for core in cores], "float64") for count in (1, 10))
     assert one.bytes > 0
     assert ten == pytest.approx((10 * one.flops, 10 * one.bytes))
+
+
+def test_a_call_like_one_that_passed_is_still_checked_for_what_differs():
+    for _ in range(2):
+        assert_array_equal(ops.solve(2 * EYE, ONES, adjoint=True), ONES / 2)
+        assert_array_equal(ops.lu_solve(EYE, np.int32([0, 1]), ONES), ONES)
+        assert ops.solve.vjp((EYE, ONES), (ONES,), (ONES,))[1].dtype == np.float64
+    with pytest.raises(TypeError, match="adjoint must be True or False"):
+        ops.solve(EYE, ONES, adjoint=1)
+    with pytest.raises(TypeError, match="return_info must be True or False"):
+        ops.solve(EYE, ONES, adjoint=True, return_info=1)
+    with pytest.raises(TypeError, match="mask would be lost"):
+        ops.solve(np.ma.masked_equal(EYE, 0), ONES, adjoint=True)
+    with pytest.raises(wb.FactorizationError):
+        ops.solve(0 * EYE, ONES, adjoint=True)
+    with pytest.raises(ValueError, match="one is 2"):
+        ops.lu_solve(EYE, np.int32([0, 2]), ONES)
+    with pytest.raises(ValueError, match="outputs must have 1 entries"):
+        ops.solve.vjp((EYE, ONES), (ONES, ONES), ())
+    assert ops.solve.vjp((EYE, ONES), (ONES,), (ONES,), needs=(False, True))[0] is None
+
+
+def test_a_repeated_call_gives_what_the_first_did(own_backend):
+    mixed, wide = (EYE.astype(np.float32), ONES), np.ones((2, 3))
+    calls = [
+        lambda: [ops.solve(*mixed, backend=own_backend)],
+        lambda: ops.solve.vjp(mixed, (ONES,), (ONES,), backend=own_backend),
+        lambda: ops.solve.vjp((EYE, ONES), (ONES,), (ONES.astype(np.float32),), backend=own_backend),
+        lambda: ops.solve.vjp((EYE, ONES), (ONES,), (None,), backend=own_backend),
+        lambda: [ops.gemm(EYE, ONES, backend=own_backend)],
+        lambda: [ops.diag_part(wide, k=(-1, 0), padding=padding, backend=own_backend) for padding in (0.0, -0.0)],
+    ]
+    for call in calls:
+        assert [(x.dtype, x.tobytes()) for x in call()] == [(x.dtype, x.tobytes()) for x in call()]
+    assert [np.signbit(stack[1, 1]) for stack in calls[-1]()] == [False, True]

@@ -1,24 +1,29 @@
 """Working through a batch in pieces, so that temporaries stay in cache and do not grow with it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from math import prod
+import contextvars
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
 
 from workbench import dtypes
 from workbench.arrays import Shape, broadcast_axes, broadcast_shapes
+from workbench.cpu.threads import allowed_threads
+from workbench.ops.step import Step
 
 PIECE_BYTES = 2**21
+BYTES_FOR_A_THREAD = 2**22
 LEAST_ITEMS = 32
 """Enough to fill the lanes of two threads."""
 
 Where = tuple[slice, ...]
 
 
-def pieces(batch: Shape, item_bytes: int) -> Iterator[Where]:
+def pieces(batch: Shape, item_bytes: int, piece_bytes: int | None = None) -> Iterator[Where]:
     """Slices of every batch axis, which together cover the batch in order."""
-    items = max(PIECE_BYTES // max(item_bytes, 1), LEAST_ITEMS if item_bytes <= PIECE_BYTES // 16 else 1)
+    items = max((piece_bytes or PIECE_BYTES) // max(item_bytes, 1), LEAST_ITEMS if item_bytes <= PIECE_BYTES // 16 else 1)
     if prod(batch) <= items:
         yield (slice(None),) * len(batch)
         return
@@ -44,12 +49,45 @@ def item_bytes(arrays: Sequence[np.ndarray], ranks: Sequence[int]) -> int:
     return max(prod(x.shape[x.ndim - rank :]) * x.itemsize for x, rank in zip(arrays, ranks, strict=True))
 
 
-def fill(out: np.ndarray, function: Callable[..., np.ndarray], inputs: Sequence[np.ndarray], rank: int) -> np.ndarray:
-    """`out[...] = function(*inputs)`, where `rank` axes make one item of each."""
-    batch = out.shape[: out.ndim - rank]
-    for where in pieces(batch, 4 * item_bytes([out, *inputs], [rank] * (1 + len(inputs)))):
-        part(out, rank, where)[...] = function(*(part(x, rank, where) for x in inputs))
+def write(
+    function: Callable[..., object],
+    out: np.ndarray,
+    inputs: Sequence[np.ndarray],
+    rank: int,
+    *,
+    one_pass: bool = False,
+    threaded: bool = True,
+) -> np.ndarray:
+    """Has `function(out, *inputs)` fill each piece of `out`, where `rank` axes make one item. NumPy releases the GIL,
+    and one core cannot draw all of the memory's bandwidth, so a long batch is shared among threads. A function of
+    `one_pass` has no temporaries and no use for the cache, so each thread's share is one piece."""
+    arrays, batch = [out, *inputs], out.shape[: out.ndim - rank]
+    size = item_bytes(arrays, [rank] * len(arrays))
+    total = size * prod(batch)
+    threads = min(allowed_threads(), total // BYTES_FOR_A_THREAD) if threaded and total > BYTES_FOR_A_THREAD else 1
+    if total <= PIECE_BYTES or (one_pass and threads == 1):
+        function(*arrays)
+        return out
+
+    def work(share: list[Where]) -> None:
+        for where in share:
+            function(*(part(x, rank, where) for x in arrays))
+
+    wheres = list(pieces(batch, size, total // threads + size if one_pass else None))
+    length = ceil(len(wheres) / threads)
+    own, *others = (wheres[first : first + length] for first in range(0, len(wheres), length))
+    with ThreadPoolExecutor(max(len(others), 1)) as pool:
+        # The context carries NumPy's error state.
+        helpers = [pool.submit(contextvars.copy_context().run, work, share) for share in others]
+        work(own)
+        for helper in helpers:
+            helper.result()
     return out
+
+
+def by_reference(step: Step, options: Mapping[str, Any]) -> Callable[..., None]:
+    """A function for `write`."""
+    return lambda out, *inputs: np.copyto(out, step.reference(*inputs, **options)[0])
 
 
 def sum_to(x: np.ndarray, shape: Shape) -> np.ndarray:

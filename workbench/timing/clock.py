@@ -41,16 +41,21 @@ class Timed(NamedTuple):
     stopwatch: Stopwatch = wall_clock
 
 
-def interleave(entries: Sequence[Timed], budget: float) -> list[list[float]]:
-    """For each entry, the seconds a call took in each round. Past the least, rounds go on for `budget` seconds."""
-    samples: list[list[float]] = [[] for _ in entries]
+def interleave(entries: Sequence[Timed], budget: float) -> list[list[float] | Exception]:
+    """For each entry, the seconds a call took in each round, or what it raised. Past the least number, rounds go on
+    for `budget` seconds."""
+    samples: list[list[float] | Exception] = [[] for _ in entries]
     start = time.perf_counter()
     for turn in range(MOST_ROUNDS):
         if turn >= LEAST_ROUNDS and time.perf_counter() - start > budget:
             break
         for place in range(len(entries)):
             place = (place + turn) % len(entries)
-            samples[place].append(_sample(entries[place]))
+            if isinstance(so_far := samples[place], list):
+                try:
+                    so_far.append(_sample(entries[place]))
+                except Exception as error:
+                    samples[place] = error
     return samples
 
 

@@ -45,21 +45,22 @@ def race(
         try:
             with contender.arrays.settings():
                 entry, transfer = _qualify(problem, which, contender)
-        except WrongResult as error:
-            row |= {"status": "wrong", "message": str(error)}
-        except NotImplementedError as error:
-            row |= {"status": "unsupported", "message": str(error).partition("\n")[0]}
         except Exception as error:  # one contender's trouble must not cost the others their figures
-            row |= {"status": "error", "message": f"{type(error).__name__}: {error}"}
+            row |= _failure(error)
         else:
-            row |= {"status": "ok", "message": "", "transfer_seconds": transfer if row["device"] == "gpu" else math.nan}
-            timed.append(row)
+            timed.append((row, transfer if row["device"] == "gpu" else math.nan))
             entries.append(entry)
 
     cost = problem.cost(of_vjp=which == "vjp")
-    for row, samples in zip(timed, interleave(entries, budget), strict=True):
+    for (row, transfer), samples in zip(timed, interleave(entries, budget), strict=True):
+        if isinstance(samples, Exception):
+            row |= _failure(samples)
+            continue
         low, seconds, high = np.percentile(samples, [25, 50, 75]).tolist()
         row |= {
+            "status": "ok",
+            "message": "",
+            "transfer_seconds": transfer,
             "seconds": seconds,
             "spread": (high - low) / seconds,
             "rounds": len(samples),
@@ -69,10 +70,19 @@ def race(
             "flop_per_byte": cost.flops / cost.bytes,
             "roofline_share": least_seconds(rooflines[row["device"]], cost, problem.dtype) / seconds,
         }
-    for row in timed:
-        others = [other["seconds"] for other in timed if other is not row and other["device"] == row["device"]]
+    finished = [row for row in rows if row["status"] == "ok"]
+    for row in finished:
+        others = [other["seconds"] for other in finished if other is not row and other["device"] == row["device"]]
         row["speedup"] = min(others, default=math.nan) / row["seconds"]
     return rows
+
+
+def _failure(error: Exception) -> Row:
+    if isinstance(error, WrongResult):
+        return {"status": "wrong", "message": str(error)}
+    if isinstance(error, NotImplementedError):
+        return {"status": "unsupported", "message": str(error).partition("\n")[0]}
+    return {"status": "error", "message": f"{type(error).__name__}: {error}"}
 
 
 def _qualify(problem: Problem, which: str, contender: Contender) -> tuple[Timed, float]:
