@@ -72,7 +72,12 @@ def check_unrolled(name, dtype, n, sides, backend):
 
 @pytest.mark.parametrize(
     ("name", "dtype", "n", "sides"),
-    [("solve", "float64", 5, 1), ("solve", "complex64", 3, 2), ("inv", "float32", 4, 1), ("cholesky", "complex128", 6, 1)],
+    [
+        ("solve", "float64", 5, 1),
+        ("solve", "complex64", 3, 2),
+        ("inv", "float32", 4, 1),
+        ("cholesky", "complex128", 6, 1),
+    ],
 )
 def test_an_unrolled_kernel_agrees_with_the_general_one(name, dtype, n, sides, cpu):
     check_unrolled(name, dtype, n, sides, cpu)

@@ -63,7 +63,9 @@ def extra_bytes(name, count, shared, backend):
     plan = planner(name, "float64")
     options = plan.option_sets[-1]
     inputs = plan.case((8, 8, 2), (5,), options=options).build()[0]
-    inputs = tuple(x[0] if shared and place == 0 else np.resize(x, (count, *x.shape[1:])) for place, x in enumerate(inputs))
+    inputs = tuple(
+        x[0] if shared and place == 0 else np.resize(x, (count, *x.shape[1:])) for place, x in enumerate(inputs)
+    )
     outputs = as_tuple(plan.op(*inputs, backend=backend, **options))
     plan.op.vjp(inputs, outputs, outputs, backend=backend, **options)
     tracemalloc.start()

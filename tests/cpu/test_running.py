@@ -36,7 +36,9 @@ def test_results_do_not_depend_on_the_threads(cpu, request):
     request.getfixturevalue("five_threads")
     with ThreadPoolExecutor(4) as pool:
         counts = [1, 17, 100, 2003] * 10
-        for count, got in zip(counts, pool.map(lambda count: ops.inv(MATRICES[:count], backend=cpu), counts), strict=True):
+        for count, got in zip(
+            counts, pool.map(lambda count: ops.inv(MATRICES[:count], backend=cpu), counts), strict=True
+        ):
             assert_array_equal(got, expected[:count])
 
 

@@ -31,7 +31,14 @@ def test_the_figures_follow_from_the_samples(monkeypatch):
     monkeypatch.setattr(roofline, "measure", lambda device: {"GB/s": 10, "float32": 2, "float64": 1})
     frame = wb.benchmark("gemm", backends=["scipy", "numpy"], passes="forward", sizes=10, batch=100)
     first = frame.iloc[0]
-    assert list(first[["op", "pass", "dtype", "n", "batch", "backend"]]) == ["gemm", "forward", "float64", 10, 100, "scipy"]
+    assert list(first[["op", "pass", "dtype", "n", "batch", "backend"]]) == [
+        "gemm",
+        "forward",
+        "float64",
+        10,
+        100,
+        "scipy",
+    ]
     expected = {"seconds": 2e-3, "spread": 2, "matrices_per_s": 5e4, "gflop_per_s": 0.1, "gb_per_s": 0.12}
     assert dict(first[list(expected)]) == pytest.approx(expected)
     assert list(frame.roofline_share) == pytest.approx([0.1, 0.025])
@@ -61,7 +68,9 @@ def test_contenders_take_turns():
 
 def test_rows_come_as_they_are_measured():
     seen = []
-    run = Run("inv", backends="numpy", forward=lambda a: seen.append(a.shape[-1]) or np.linalg.inv(a), sizes=[2, 3], batch=4)
+    run = Run(
+        "inv", backends="numpy", forward=lambda a: seen.append(a.shape[-1]) or np.linalg.inv(a), sizes=[2, 3], batch=4
+    )
     rows = [next(iter(run))]
     assert (len(run), set(seen), len(run.frame(rows))) == (4, {2}, 1)
 
@@ -124,7 +133,11 @@ def last_spoiled(x):
         ({"forward": lambda a, b: last_spoiled(np.linalg.solve(a, b))}, "wrong", "residual"),
         ({"forward": lambda a, b: np.linalg.solve(a.astype("c8"), b.astype("c8"))}, "wrong", "residual"),
         ({"forward": lambda a, b: np.linalg.solve(a, b)[..., 0]}, "wrong", "has shape"),
-        ({"forward": lambda a, b: np.linalg.solve(a, b) * np.where(np.arange(20) == 1, np.nan, 1)[:, None, None]}, "wrong", "NaN"),
+        (
+            {"forward": lambda a, b: np.linalg.solve(a, b) * np.where(np.arange(20) == 1, np.nan, 1)[:, None, None]},
+            "wrong",
+            "NaN",
+        ),
         ({"forward": lambda a, b: None}, "wrong", "has shape None"),
         ({"forward": lambda a, b: 1 / 0}, "error", "ZeroDivisionError"),
         ({"vjp": lambda *given: [x.conj() for x in solve_vjp(*given)]}, "wrong", "gradient of a"),

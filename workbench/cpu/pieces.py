@@ -23,7 +23,9 @@ Where = tuple[slice, ...]
 
 def pieces(batch: Shape, item_bytes: int, piece_bytes: int | None = None) -> Iterator[Where]:
     """Slices of every batch axis, which together cover the batch in order."""
-    items = max((piece_bytes or PIECE_BYTES) // max(item_bytes, 1), LEAST_ITEMS if item_bytes <= PIECE_BYTES // 16 else 1)
+    items = max(
+        (piece_bytes or PIECE_BYTES) // max(item_bytes, 1), LEAST_ITEMS if item_bytes <= PIECE_BYTES // 16 else 1
+    )
     if prod(batch) <= items:
         yield (slice(None),) * len(batch)
         return
