@@ -40,12 +40,12 @@ def variants(problem: Problem) -> Iterator[tuple[str, Callable[..., Any]]]:
             yield name, vjp
 
 
-def trials(problems: Iterator[Problem], seed: int, peers: bool) -> pandas.DataFrame:
+def trials(problems: Iterator[Problem], seed: int, peers: bool, every: int) -> pandas.DataFrame:
     rows = []
-    for problem in problems:
+    for index, problem in enumerate(problems):
         if not all(np.isfinite(y).all() for y in problem.f(*problem.inputs)):
             continue  # rounded to float32, this matrix has no factorisation
-        for fault, vjp in variants(problem):
+        for fault, vjp in itertools.islice(variants(problem), 1 if index % every else None):
             report = wb.gradcheck(problem.f, vjp, *problem.inputs, structure=problem.structure, seed=seed)
             row = {
                 "function": problem.name,
@@ -81,9 +81,8 @@ def summarise(frame: pandas.DataFrame) -> None:
     wrong["cause"] = (wrong.causes == expected).where(wrong.condition <= MILD).astype(float)
     for by in ("fault", "function", "condition"):
         table = wrong.pivot_table(index=by, columns="bits", values=checkers, margins=True, sort=False)
-        table["right cause"] = pandas.concat(
-            [wrong.groupby(by).cause.mean(), pandas.Series({"All": wrong.cause.mean()})]
-        )
+        causes = pandas.concat([wrong.groupby(by).cause.mean(), pandas.Series({"All": wrong.cause.mean()})])
+        table["right cause", ""] = causes
         print((100 * table.drop(columns="All", level=1)).round(1).to_string(), "\n")
 
 
@@ -127,14 +126,14 @@ def main() -> None:
         "--peers", action="store_true", help="also PyTorch's and JAX's checkers, and the race with PyTorch's"
     )
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="only every Nth problem")
+    parser.add_argument("--every", type=int, default=4, metavar="N", help="plant the faults in every Nth problem")
     parser.add_argument("--csv", help="where to write a row for each trial")
     parsed, frames = parser.parse_args(), []
     with np.errstate(all="ignore"), threadpool_limits(1):
         for title, problems in (("The catalogue's rules", catalogue_problems), ("Other functions", other_problems)):
             print(f"== {title}")
             frames.append(
-                trials(itertools.islice(problems(parsed.seed), 0, None, parsed.every), parsed.seed, parsed.peers)
+                trials(problems(parsed.seed), parsed.seed, parsed.peers, parsed.every)
             )
             summarise(frames[-1])
     if parsed.csv:

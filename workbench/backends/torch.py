@@ -1,5 +1,6 @@
 """PyTorch: its tensors, its autograd and its linear algebra."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -44,6 +45,14 @@ class Arrays(Library):
         if x.dtype == self.module.bfloat16:
             return x.detach().view(self.module.int16).numpy(force=True).view(dtypes.BFLOAT16)
         return x.numpy(force=True)
+
+    def in_double(self, function: Callable[..., Any]) -> Callable[..., Any] | None:
+        if not isinstance(function, self.module.nn.Module):
+            return None
+        try:
+            return copy.deepcopy(function).double()
+        except (RuntimeError, TypeError):  # not every module can be copied
+            return None
 
     def differentiate(
         self,

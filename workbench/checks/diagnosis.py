@@ -84,9 +84,11 @@ class Inquiry(Shrinker):
         return Cause(cause.name, evidence), shares
 
     def _same_kind(self, other: Failure) -> bool:
-        return kind_of(other.result.cause, other.result.message) == self.kind
+        return kind_of(other.result.cause, other.result.message) == (self.kind, self.partial)
 
     def _name(self, own: Cause, reruns: Sequence[Verdict | None]) -> Cause:
+        if self.partial:
+            return Cause("option", "It passes when it is asked for every gradient, with every cotangent given.")
         causes = [feature.cause for feature in self.features]
         for name in ("layout", "broadcast", "unread"):
             if name in causes:

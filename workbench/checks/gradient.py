@@ -84,7 +84,7 @@ def _attempts(trial: Trial, outputs: tuple, cotangents: tuple) -> Iterator[tuple
             for place in given
         ]
         sums = tuple(sum(terms) if needed else None for *terms, needed in zip(*parts, needs, strict=True))
-        yield "summed over calls with one cotangent each and None for the rest, ", sums
+        yield "with one cotangent at a time and None for the rest, ", sums
 
 
 def _attempt(how: str, trial: Trial, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[str, tuple]:
@@ -126,7 +126,7 @@ def _judge_input(
             tolerance = limit * testimony.allowance
             verdict = judge_form(lift(gradient), tolerance, trial.backend.cholesky_gradient, [unread]) or verdict
         verdicts.append(verdict)
-    verdict = max(verdicts, key=lambda verdict: (verdict.status == "fail", verdict.status != "pass" or verdict.ratio))
+    verdict = max(verdicts, key=lambda v: (v.status == "fail", v.status != "pass", v.status == "pass" and v.ratio))
     if verdict.resolution <= coarsest:
         return verdict
     # Too ill-conditioned to judge the digits is not too ill-conditioned to expect a number.

@@ -29,19 +29,24 @@ class Feature(NamedTuple):
     present: Callable[[Sketch], bool]
 
 
-def kind_of(cause: str | None, message: str) -> str:
+def is_partial(message: str) -> bool:
+    """Whether it failed only when asked for some of its gradients, or given None for a cotangent."""
+    return bool(re.match(r"(vjp )?with (needs=|\w+ cotangent)", message))
+
+
+def kind_of(cause: str | None, message: str) -> tuple[str, bool]:
     """Failures of different kinds are never put down to one fault. Wrong values are all of one kind."""
-    if cause == "error":
-        return re.sub(r"(?s).*?it raised (\w+).*", r"error \1", message) if "it raised" in message else "error"
-    if re.search(r" of shape \(|^it returned", message):
-        return "malformed"
-    return cause if cause in SELF_EVIDENT else "values"
+    if raised := re.search(r"it raised \w+", message):
+        return raised[0], is_partial(message)
+    if re.search(r" of shape \(|it returned", message):
+        return "malformed", is_partial(message)
+    return cause if cause in SELF_EVIDENT else "values", is_partial(message)
 
 
 class Shrinker:
     def __init__(self, result: Result, sketch: Sketch, scope: Scope, probe: Probe) -> None:
         self.result, self.scope, self._probe = result, scope, probe
-        self.kind = kind_of(self.result.cause, self.result.message)
+        self.kind, self.partial = kind_of(self.result.cause, self.result.message)
         self.example = self.sketch = sketch
         self.smallest = sketch.origin
         self.features: list[Feature] = []
@@ -178,11 +183,19 @@ class Shrinker:
 
     def _fails(self, sketch: Sketch) -> bool:
         verdict = self._remembered(sketch)
-        return verdict is not None and verdict.status == "fail" and kind_of(verdict.cause, verdict.message) == self.kind
+        return (
+            verdict is not None
+            and verdict.status == "fail"
+            and kind_of(verdict.cause, verdict.message) == (self.kind, self.partial)
+        )
 
     def _passes(self, sketch: Sketch) -> bool:
         verdict = self._remembered(sketch)
-        return verdict is not None and verdict.status == "pass"
+        # Only small, plain cases make the partial calls, so another may pass merely by not making them.
+        makes_them = sketch[3:5] == ("random", "contiguous") and max(sketch.dimensions or (0,)) <= max(
+            self.example.dimensions or (0,)
+        )
+        return verdict is not None and verdict.status == "pass" and (makes_them or not self.partial)
 
 
 def _is_empty(sketch: Sketch) -> bool:

@@ -44,6 +44,10 @@ class Library:
         """Within it, the library computes in the precision of these dtypes."""
         return nullcontext()
 
+    def in_double(self, function: Callable[..., Any]) -> Callable[..., Any] | None:
+        """A copy with its weights in double precision, if it is a model."""
+        return None
+
     def differentiate(
         self,
         function: Callable[..., tuple],

@@ -68,8 +68,11 @@ def gradcheck(
 
     rng = np.random.default_rng(integer("seed", seed, least=0))
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):  # large steps may leave f's domain
-        loss = Loss(subject, subject.inputs, reference, rng)
+        loss = Loss(subject, subject.inputs, reference or subject.twin(), rng)
         verdicts = _judge_all(loss, places, declared)
+    for place, verdict in verdicts.items():
+        if verdict.status == "inconclusive" and np.isnan(verdict.resolution):
+            verdicts[place] = verdict._replace(resolution=np.inf)
 
     name = getattr(getattr(f, "func", f), "__name__", type(f).__name__).strip("<>")
     case = ", ".join(
@@ -125,7 +128,13 @@ def _judge_all(loss: Loss, places: Sequence[int], declared: Mapping[int, str]) -
         gradients = loss.subject.backward(loss.inputs, loss.outputs, loss.cotangents, needs)
     except Settled as settled:
         return dict.fromkeys(places, settled.verdict)
-    return {place: _judge(loss, place, declared.get(place), gradients[place], needs) for place in places}
+    verdicts = {place: _judge(loss, place, declared.get(place), gradients[place], needs) for place in places}
+    # A shared input that sees one item's cotangent looks like a missing sum, unless the batched inputs are wrong too.
+    if any(verdict.cause == "batch" for verdict in verdicts.values()):
+        for place, verdict in verdicts.items():
+            if verdict.cause == "broadcast" and verdict.evidence.startswith("Only the"):
+                verdicts[place] = verdict._replace(cause="batch")
+    return verdicts
 
 
 def _judge(loss: Loss, place: int, structure: str | None, gradient: np.ndarray, needs: tuple[bool, ...]) -> Verdict:

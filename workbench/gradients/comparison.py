@@ -65,17 +65,16 @@ class Comparison:
         self.wrong, self.two_faced = (disagrees & ~suits_finest) | vanished, disagrees & suits_finest & ~vanished
 
         # Beside a kink, the finest steps may resolve what the others cannot.
-        use_finest = suits_finest & (finest_allowed < allowed) & ~judgeable
+        use_finest = suits_finest & (finest_allowed < allowed) & ~disagrees
         self.allowed = np.where(
             use_finest, finest_allowed, np.where(slopes.trusted.all(axis=0) | flat, allowed, np.inf)
         )
         self.ratios = np.where(use_finest, quotient(finest_errors, finest_allowed), self.ratios)
         sizes = survey.typical(np.fmax(np.where(use_finest, 0, survey.size), np.where(self.wrong, 0, own_size)))
-        is_zero = (
-            (flat | (use_finest & ~slopes.finest_value.any(axis=0)))
-            & ~self.wrong
-            & ((own_size == 0) | (self._rounding > own_size / self.limit))
-        )
+        # A gradient that vanishes has no size to be relative to.
+        level = flat | (use_finest & ~slopes.finest_value.any(axis=0))
+        level |= slopes.trusted.all(axis=0) & (survey.size <= self.limit * over_rows(slopes.error)) & (own_size == 0)
+        is_zero = level & ~self.wrong & (own_size <= self.limit * self._rounding)
         self.resolutions = np.nan_to_num(
             np.where(is_zero, 0, quotient(self.limit * self.allowed, sizes)), nan=np.inf, posinf=np.inf
         )
@@ -92,9 +91,11 @@ class Comparison:
         if self.wrong.any():
             worst = self._worst
             flat = survey.sounding.slopes.flat[:, worst].all() or not survey.size[worst]
-            amount = "where f does not change" if flat else f"{self.errors[worst] / survey.size[worst]:.2g} relative"
-            resolves = "" if flat else f"; this run resolves {self.resolutions[worst]:.1g}"
-            message = f"{'a gradient' if flat else 'error'} {amount} against finite differences{resolves}"
+            if flat:
+                message = "it is not zero where finite differences show that f does not change"
+            else:
+                amount, resolves = self.errors[worst] / survey.size[worst], self.resolutions[worst]
+                message = f"error {amount:.2g} relative against finite differences; this run resolves {resolves:.1g}"
             return Verdict(
                 "fail", message, "unknown", float(self.ratios[worst]), self.limit, float(self.resolutions[worst])
             )
@@ -111,7 +112,7 @@ class Comparison:
 
     def _why_coarse(self) -> str:
         survey, loss = self.survey, self.survey.loss
-        undefined = ~np.isfinite(survey.sounding.slopes.error).all(axis=0)
+        undefined = ~np.isfinite(survey.sounding.slopes.error).all(axis=0) & (self.resolutions > self.coarsest)
         goal = f"to resolve an error of {self.coarsest:.0%} in the gradient"
         if undefined.any():
             return f"f fails, or is not finite, however small a step is taken from this input{self._at(undefined)}"
@@ -122,6 +123,8 @@ class Comparison:
             return f"f gives another result each time, by too much {goal}"
         if survey.amplification.max() > 100 and loss.reference is not None:
             return f"f and its reference differ by too much {goal}"
+        if survey.amplification.max() > 100 and loss.lifted:
+            return f"f itself loses too many digits in {loss.dtype} {goal}"
         if loss.working_eps > 1e-10:
             return (
                 f"f runs in low precision only, which is too coarse here {goal}; give it a float64 twin as reference="
@@ -133,21 +136,25 @@ class Comparison:
     @cached_property
     def _fresh(self) -> Sounding:
         """A fit must hold on more directions than it has freedom to please."""
-        return self.survey.sound(
-            [*self.survey.sounding.directions, *(self.survey.direction() for _ in range(MORE_DIRECTIONS))]
-        )
+        return self.survey.sounding.joined(self.survey.sound([self.survey.direction() for _ in range(MORE_DIRECTIONS)]))
 
     def agrees(self, candidate: np.ndarray, projection: Projection | None = None) -> bool:
-        survey, sounding = self.survey, self._fresh
-        if projection is not None:
-            directions = [projection(v) for v in survey.sounding.directions]
-            if is_mirrored(survey.structure):
-                directions = [np.where(v.swapaxes(-1, -2) == 0, 0, v) for v in directions]
-            if not directions[0].any():
-                return False
-            sounding = survey.sound(directions)
+        survey = self.survey
+        if projection is None:
+            return self._bears_out(survey.sounding, candidate) and self._bears_out(self._fresh, candidate)
+        first, *others = (projection(v) for v in survey.sounding.directions)
+        if is_mirrored(survey.structure):
+            first, *others = (np.where(v.swapaxes(-1, -2) == 0, 0, v) for v in (first, *others))
+        if not first.any() or not self._bears_out(sounding := survey.sound([first]), candidate, CLOSE**0.5):
+            return False
+        return self._bears_out(sounding.joined(survey.sound(others)), candidate)
+
+    def _bears_out(self, sounding: Sounding, candidate: np.ndarray, leeway: float = 1) -> bool:
+        """And is fine enough to have shown the error that was found."""
         misses, allowed = self._misses(sounding, candidate)
-        return bool((misses <= self.limit * allowed).all() and (self.limit * allowed < self.errors)[self.wrong].any())
+        return bool(
+            (misses <= leeway * self.limit * allowed).all() and (self.limit * allowed < self.errors)[self.wrong].any()
+        )
 
     def factor(self) -> float:
         weights = np.where(self.wrong, 1 / np.maximum(self.allowed, 1e-16 * self.errors), 0)

@@ -65,20 +65,24 @@ def measure(change: Change, magnitude: np.ndarray, top: np.ndarray, eps: float) 
         rows.append((np.full(len(floor), step), extrapolated.sum(axis=1), odd, even, norm(central), norm(bend)))
         if len(rows) > WITNESSES + 1 and step < FIRST_STEP / SHRINK**WITNESSES:
             steps, values, odds, evens, sizes, bends = np.array(rows).swapaxes(0, 1)
-            errors = _errors(steps, values, odds, evens, floor)
+            errors = _errors(steps, values, odds, evens, floor + eps * np.nan_to_num(sizes))
             unmoved = (sizes[-WITNESSES - 2 :] + bends[-WITNESSES - 2 :] == 0).all(axis=0) & ~(sizes > 0).any(axis=0)
             if ((errors <= GOOD_ENOUGH * sizes).any(axis=0) | unmoved).all():
                 break
-    return _choose(*np.array(rows).swapaxes(0, 1), floor=floor, magnitude=magnitude)
+    return _choose(*np.array(rows).swapaxes(0, 1), floor=floor, magnitude=magnitude, eps=eps)
+
+
+def _worst_from(departures: np.ndarray) -> np.ndarray:
+    """At each step or any finer one."""
+    return np.maximum.accumulate(departures[::-1])[::-1]
 
 
 def _errors(
     steps: np.ndarray, values: np.ndarray, odds: np.ndarray, evens: np.ndarray, floor: np.ndarray
 ) -> np.ndarray:
-    departures = np.maximum(odds, evens)
-    worst_finer = np.maximum.accumulate(departures[::-1])[::-1]
+    worst_finer = _worst_from(np.maximum(odds, evens))
     errors = np.full(steps.shape, np.inf)
-    errors[:-1] = np.maximum(np.maximum(worst_finer[1:], floor), odds[1:] * SHRINK / 2) / steps[:-1]
+    errors[:-1] = np.maximum(np.maximum(worst_finer[1:], floor[:-1]), odds[1:] * SHRINK / 2) / steps[:-1]
     errors[:-1] = np.maximum(errors[:-1], abs(np.diff(values, axis=0)))
     errors[-WITNESSES:] = np.inf
     return np.where(np.isnan(errors), np.inf, errors)
@@ -93,8 +97,9 @@ def _choose(
     bends: np.ndarray,
     floor: np.ndarray,
     magnitude: np.ndarray,
+    eps: float,
 ) -> Slopes:
-    items, all_errors = np.arange(len(floor)), _errors(steps, values, odds, evens, floor)
+    items, all_errors = np.arange(len(floor)), _errors(steps, values, odds, evens, floor + eps * np.nan_to_num(sizes))
     frozen = sizes + bends == 0
     moved = (sizes + bends > 0).any(axis=0)
     errors = np.where(frozen & moved, np.inf, all_errors)
@@ -102,13 +107,16 @@ def _choose(
     trusted = (errors < TRUSTED * sizes) | (errors * steps <= 1000 * floor)
     errors = np.where(~trusted & trusted.any(axis=0), np.inf, errors)
 
+    # Rounding's departures stay as they are under finer steps, where those of kinks nearby fall.
+    departures = np.maximum(odds, evens)
+    levels_off = np.roll(_worst_from(departures), -3, axis=0) > 0.4 * np.roll(_worst_from(departures), -2, axis=0)
     best = np.zeros(len(floor), int)
     for k in range(1, len(steps)):
         held = errors[best, items]
         # A finer step may sharpen a slope that only rounding blurs, but not overturn it.
-        credible = (held < CREDIBLE * sizes[best, items]) & (held * steps[best, items] < COARSEST_ROUNDING * magnitude)
+        rounded = (held < CREDIBLE * sizes[best, items]) & (held * steps[best, items] < COARSEST_ROUNDING * magnitude)
         overturns = abs(values[k] - values[best, items]) > 4 * (held + errors[k])
-        best = np.where((errors[k] < held) & ~(overturns & credible), k, best)
+        best = np.where((errors[k] < held) & ~(overturns & rounded & levels_off[best, items]), k, best)
     finest = errors.argmin(axis=0)
     finest_value, finest_error = values[finest, items], errors[finest, items]
 
@@ -126,7 +134,7 @@ def _choose(
         np.nan_to_num(bends[best, items] / (size * step**2), nan=np.inf),
         trusted[best, items],
         np.isfinite(error) & ~(sizes * steps + bends > 100 * floor).any(axis=0),
-        np.where(level, 0, _roughness(steps, np.maximum(odds, evens), floor, finest_error)),
+        np.where(level, 0, _roughness(steps, departures, floor, finest_error)),
     )
 
 
@@ -138,7 +146,8 @@ def _roughness(steps: np.ndarray, departures: np.ndarray, floor: np.ndarray, err
         run = falls[last - STEADY_STEPS + 1 : last + 1]
         steady = (run.max(axis=0) < 1.05 * run.min(axis=0)) & (run[0] > 0.2) & (run[0] < 1.1 * SHRINK)
         # Unless a finer step got clear of it.
-        strength = departures[last + 1] / steps[last + 1]
+        strength = departures[last - STEADY_STEPS + 1] / steps[last - STEADY_STEPS + 1]
         binding = (departures[last + 1] > 1000 * floor) & (error > strength / 100)
+        binding &= (run[0] >= 1.1) | (last >= len(falls) - 2)
         found = np.where(steady & binding, np.where(run[0] < 1.1, JUMP, KINK), found)
     return found

@@ -64,6 +64,14 @@ class Subject:
         pairs = zip(inputs, self.is_number, strict=True)
         return self.library.precision_for([x.dtype for x, is_number in pairs if is_floating(x) and not is_number])
 
+    def twin(self) -> Callable[..., Any] | None:
+        """f in double precision, where it holds weights that its library knows how to convert."""
+        return (
+            self.library.in_double(self.f)
+            if any(is_floating(x) and dtypes.eps(x.dtype) > 1e-10 for x in self.inputs)
+            else None
+        )
+
     def forward(self, inputs: Sequence[Any], function: Callable[..., Any] | None = None) -> tuple[np.ndarray, ...]:
         with self._precision(inputs):
             returned = (function or self.f)(*self._handed(inputs, self.is_number), **self.options)

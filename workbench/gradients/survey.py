@@ -31,6 +31,10 @@ class Sounding(NamedTuple):
     directions: Sequence[np.ndarray]
     slopes: Slopes
 
+    def joined(self, other: "Sounding") -> "Sounding":
+        rows = map(np.concatenate, zip(self.slopes, other.slopes, strict=True))
+        return Sounding([*self.directions, *other.directions], Slopes(*rows))
+
     def along(self, gradient: np.ndarray) -> np.ndarray:
         items = self.slopes.value.shape[1]
         products = (np.where(v == 0, 0, (gradient.conj() * v).real) for v in self.directions)
@@ -56,9 +60,13 @@ class Survey:
             reach = np.where(sizes > 0, sizes, np.min(sizes, where=sizes > 0, initial=reach.max()))
         self.reach = np.where(np.isfinite(self.x), reach, 0)
         magnitudes = loss.magnitudes(self.items)
-        self._unit = np.where(magnitudes.any(axis=1), magnitudes.max(axis=1, initial=0), 1)
+        largest = magnitudes.max(axis=1, initial=0)
+        self._unit = np.where(largest > 0, largest, largest.max() or 1)
         """Terms are counted in this, so that their squares stay in range."""
         self.magnitude = norm(magnitudes / self._unit[:, None]) * self._unit
+        # A tail such as 1 + erf(x) is right only beside the entries that are not small.
+        self._lone_entries = self.x.size // self.items < FEW_ENTRIES
+        self._noisy = np.maximum(self.magnitude, rms(self.magnitude)) if self._lone_entries else self.magnitude
         self._top = self._headroom()
         self.sounding = self.sound([self.direction() for _ in range(DIRECTIONS)])
         self.size = over_rows(np.nan_to_num(self.sounding.slopes.size))
@@ -122,8 +130,7 @@ class Survey:
             return lambda steps: self._change(self._spread(steps) * v)
 
         rows = [
-            ladder.measure(changes(v), self.magnitude / self._unit, self._top, self.loss.working_eps)
-            for v in directions
+            ladder.measure(changes(v), self._noisy / self._unit, self._top, self.loss.working_eps) for v in directions
         ]
         slopes = Slopes(*map(np.array, zip(*rows, strict=True)))
         in_units = ("value", "error", "finest_value", "finest_error", "size")
@@ -162,7 +169,7 @@ class Survey:
         # An algorithm that errs more than rounding its input explains may do so in its gradient too.
         own = [lift(loss.outputs[place]) for place in loss.floating]
         own_error = norm(loss.terms(own, self.items) / self._unit[:, None])
-        explained = over_rows(np.array(responses)) + loss.eps * self.magnitude / self._unit
+        explained = over_rows(np.array(responses)) + loss.eps * self._noisy / self._unit
         self.amplification = np.maximum(1, np.nan_to_num(quotient(own_error, explained), nan=np.inf))
         return np.nan_to_num(over_rows(np.array(drifts)), nan=np.inf) * self._unit
 
@@ -176,8 +183,9 @@ class Survey:
         terms = max(sum(y.size for y in loss.centre) / self.x.size, *self.x.shape[self.rank :], 1)
         growth = 1 if loss.dtype in dtypes.HALF else max(1, (terms / SHORT_SUM) ** 0.5)
         size = np.fmax(self.size, self.weighed(got))
-        if per_item < FEW_ENTRIES:  # a tail such as 1 + erf(x) is right only beside the entries that are not small
-            size = np.maximum(size, rms(self.size / self._item_reach).item() * self._item_reach)
+        if self._lone_entries:
+            others = np.minimum(rms(self.size / self._item_reach).item() * self._item_reach, rms(self.size).item())
+            size = np.maximum(size, others)
         # A rule that starts from the rounded outputs, as 1 − y² does, errs by their ε over f's length scale.
         bend = over_rows(np.minimum(self.sounding.slopes.bend, SHARPEST_BEND))
         cancellation = self.magnitude * bend if loss.eps > loss.working_eps or loss.eps < 1e-10 else 0
@@ -191,7 +199,7 @@ class Survey:
 
     def typical(self, sizes: np.ndarray) -> np.ndarray:
         """Each item's size, or that of the others if it is more: a vanishing gradient cannot be judged by itself."""
-        if self.x.size // self.items < FEW_ENTRIES:
+        if self._lone_entries:
             return np.maximum(sizes, rms(sizes).item())
         known = (sizes > 0) & (self.magnitude > 0)
         return (
