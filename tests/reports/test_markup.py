@@ -64,7 +64,10 @@ def test_the_page_stands_alone_and_holds_every_result(report, result):
     markup = render_page(report(*(result(case=f"case{i}.") for i in range(50)), result("fail", op="eig")))
     parsed = Parsed(markup)
     assert all(f"case{i}." in parsed.text for i in range(50))
-    assert (parsed.tags.count("svg"), parsed.tags.count("details")) == (1, 2)
+    assert (parsed.tags.count("svg"), parsed.tags.count("details")) == (1, 4)
+    links, ids = ({value.lstrip("#") for name, value in parsed.attributes if name == key} for key in ("href", "id"))
+    assert len(links) == 2
+    assert links <= ids
     assert all(value.startswith("#") for name, value in parsed.attributes if name.endswith(("href", "src")))
     assert not re.search(r"https?://|@import|url\((?!#)", markup)
 

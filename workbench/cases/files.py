@@ -81,11 +81,10 @@ def load_matrix(
     if not file.exists():
         raise FileNotFoundError(f"{file}: no such matrix file")
     with open(file, "rb") as raw:
-        return read_matrix(raw, str(file), Hints(max_bytes, name, batch, header, index, decimal))
+        return _unpack_and_read(raw, str(file), Hints(max_bytes, name, batch, header, index, decimal))
 
 
-def read_matrix(raw: io.BufferedReader, label: str, hints: Hints) -> np.ndarray:
-    """From an open file, which errors call `label`."""
+def _unpack_and_read(raw: io.BufferedReader, label: str, hints: Hints) -> np.ndarray:
     try:
         # By content, not by name: a browser may unpack a download and leave its suffix.
         unpack = next((opener for magic, opener in PACKERS.items() if raw.peek(8).startswith(magic)), None)

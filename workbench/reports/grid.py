@@ -10,6 +10,7 @@ from workbench.reports.result import Result, Status
 from workbench.reports.verdict import judge, unsettled
 
 DTYPE_ORDER = ("int8", "float16", "bfloat16", "float32", "float64", "complex64", "complex128")
+WORST_FIRST = ("fail", "waived", "inconclusive", "unsupported", "pass")
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
