@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench import catalogue
+from workbench.checks.planted import FAULTS
+from workbench.widgets.gradient_study import examine
+from workbench.widgets.subject import CONDITIONED, Setup, Subject
+
+IN_PLACE = {"backend": "scipy", "isolate": False}
+
+
+def used(panel):
+    (row,) = panel.frame[panel.frame.chosen].itertuples()
+    return row
+
+
+@pytest.mark.parametrize("op", [op for op in catalogue.operations() if op.operands], ids=lambda op: op.name)
+def test_every_operation_comes_down_below_its_limit(op):
+    setup = Setup(op.name, Subject("scipy"), "float64", 4, CONDITIONED if op.can_fail else "random", 10, None, "batch")
+    report, _, evidence = examine(setup, None)
+    (step,) = evidence.ladder[evidence.ladder.chosen].itertuples()
+    assert report.status == "pass"
+    assert step.error < step.limit
+    assert evidence.tested.ndim == 2
+    assert abs(evidence.tested - evidence.reference).max() <= evidence.allowed
+
+
+def test_a_fault_moves_the_controls_to_where_it_shows(shown):
+    panel = wb.widgets.gradient(**IN_PLACE)
+    assert panel.report.status == "pass"
+    panel.controls["fault"].value = "dropped conjugate"
+    assert (panel.controls["dtype"].value, panel.report.causes) == ("complex64", {"conjugate"})
+    assert used(panel).reference_error < used(panel).limit < used(panel).error
+    assert "cause: conjugate" in shown(panel)
+    assert eval(panel.call.replace(")", ", isolate=False)")).frame.equals(panel.frame)
+
+    panel.controls["dtype"].value = "float32"
+    assert panel.report.status == "pass"
+    assert "changes nothing on this case" in shown(panel)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_every_planted_fault_is_seen(fault):
+    panel = wb.widgets.gradient("trsm", size=4, fault=fault, **IN_PLACE)
+    assert panel.report.status == "fail"
+
+
+def test_an_input_that_passes_does_not_hide_one_that_fails(shown):
+    panel = wb.widgets.gradient(fault="missing broadcast sum", input="a", **IN_PLACE)
+    assert used(panel).error < used(panel).limit
+    assert "FAIL</strong>" in shown(panel)
+    assert "In the gradient of b" in shown(panel)
+
+
+def test_a_users_vjp_on_their_own_matrix():
+    def inv_vjp(inputs, outputs, cotangents):
+        return (-outputs[0].mT @ cotangents[0] @ outputs[0].mT,)
+
+    panel = wb.widgets.gradient("inv", vjp=inv_vjp, matrix=np.array([[2.0, 1], [0, 3]]))
+    assert panel.report.status == "pass"
+    panel.controls["fault"].value = "wrong sign"
+    assert panel.report.causes == {"scale"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"vjp": lambda inputs, outputs, cotangents: {}["<key>"]}, "KeyError: &#39;&lt;key&gt;"),
+        ({"vjp": lambda inputs, outputs, cotangents: (inputs[0] * np.nan,)}, "non-finite"),
+        ({"forward": np.linalg.inv}, "needs a vjp"),
+        ({"matrix": np.ones((2, 2)), "backend": "scipy"}, "the matrix is singular"),
+    ],
+)
+def test_what_goes_wrong_is_told_in_words(arguments, words, shown):
+    assert words in shown(wb.widgets.gradient("inv", isolate=False, **arguments))

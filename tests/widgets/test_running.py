@@ -1,0 +1,92 @@
+"""How a panel runs: in the background, stoppably, and with the newest request winning."""
+
+import os
+import signal
+import threading
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+import workbench as wb
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_a_late_result_never_replaces_a_newer_one(monkeypatch, shown):
+    panel = wb.widgets.accuracy("inv", backend="scipy", isolate=False)
+    outcome, late, release = panel._finished(), [], threading.Event()
+
+    class Slow:
+        def inline(self):
+            late.append(threading.current_thread())
+            release.wait()
+            return "the late picture"
+
+    with monkeypatch.context() as patch:
+        patch.setattr(panel, "_measure", lambda *_: outcome._replace(figure=Slow()))
+        panel.controls["size"].value = 4
+        wait_for(lambda: late)
+    panel.controls["size"].value = 5
+    assert "n = 5" in panel.figure.title
+    release.set()
+    late[0].join()
+    assert "n = 5" in panel.figure.title
+    assert "the late picture" not in shown(panel)
+
+
+def test_stop_ends_code_that_hangs(tmp_path, shown):
+    pid_file = tmp_path / "pid"
+
+    def hangs_once(a):
+        if not pid_file.exists():
+            pid_file.write_text(str(os.getpid()))
+            time.sleep(600)
+        return np.linalg.inv(a)
+
+    panel = wb.widgets.accuracy("inv", forward=hangs_once)
+    wait_for(lambda: pid_file.exists() and pid_file.read_text())
+    assert "Running" in panel.status.value
+    panel.stop()
+    assert panel.status.value == "Stopped."
+    with pytest.raises(RuntimeError, match="stopped"):
+        _ = panel.frame
+    wait_for(lambda: not psutil.pid_exists(int(pid_file.read_text())))
+    panel.run()
+    assert set(panel.frame.status) == {"pass"}
+
+
+def test_a_crash_is_told_in_words_and_the_panel_goes_on(shown):
+    def crashes(a):
+        os.kill(os.getpid(), signal.SIGSEGV)
+
+    panel = wb.widgets.accuracy("inv", forward=crashes)
+    assert "ended its process by SIGSEGV" in shown(panel)
+    panel.controls["backend"].value = "scipy"
+    assert set(panel.frame.status) == {"pass"}
+
+
+def test_run_again_imports_the_users_code_afresh(tmp_path, monkeypatch):
+    source = "import numpy\ndef inv(a):\n    return {} * numpy.linalg.inv(a)\n"
+    (tmp_path / "edited_by_the_user.py").write_text(source.format("2.00"))
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def inv(a):
+        return __import__("edited_by_the_user").inv(a)
+
+    panel = wb.widgets.accuracy("inv", forward=inv)
+    assert "fail" in set(panel.frame.status)
+    (tmp_path / "edited_by_the_user.py").write_text(source.format("1"))
+    panel.run()
+    assert set(panel.frame.status) == {"pass"}
+
+
+def test_a_function_that_cannot_be_sent_says_what_to_do(shown):
+    lock = threading.Lock()
+    assert "isolate=False" in shown(wb.widgets.accuracy("inv", forward=lambda a: lock and a))

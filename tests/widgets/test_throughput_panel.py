@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+import workbench as wb
+
+SMALL = {"backends": ["numpy", "scipy"], "sizes": [2, 3], "batches": [5, 10], "isolate": False}
+
+
+def test_another_peer_redraws_the_same_timings():
+    panel = wb.widgets.throughput("inv", peer="numpy", **SMALL)
+    first = panel.frame
+    assert set(zip(first.n, first.batch, strict=True)) == {(2, 5), (2, 10), (3, 10)}
+    assert set(first["pass"]) == {"forward", "vjp"}
+    panel.controls["peer"].value = "scipy"
+    assert panel.frame.seconds.equals(first.seconds)
+    ours, theirs = (panel.frame[panel.frame.backend == name] for name in ("numpy", "scipy"))
+    np.testing.assert_allclose(ours.over_peer, theirs.seconds.to_numpy() / ours.seconds.to_numpy())
+    assert "peer='scipy', sizes=[2, 3]" in panel.call
+
+
+def test_a_wrong_function_is_not_timed(shown):
+    panel = wb.widgets.throughput("inv", forward=lambda a: 2 * np.linalg.inv(a), **SMALL)
+    assert panel.frame[panel.frame.backend == "yours"].seconds.isna().all()
+    assert "yours gave a wrong result" in shown(panel)
+
+
+def test_an_operation_with_no_arithmetic_is_drawn(shown):
+    assert "<svg" in shown(wb.widgets.throughput("copy", **SMALL))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"), [({"backends": "emulator"}, "never timed"), ({"peer": "x"}, "choose from")]
+)
+def test_an_error_appears_in_the_panel(change, words, shown):
+    assert words in shown(wb.widgets.throughput("inv", **SMALL | change))

@@ -1,0 +1,120 @@
+"""The accuracy panel's plot."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from workbench import dtypes
+from workbench.widgets import drawing
+from workbench.widgets.drawing import CHOSEN, GREY, LIMIT, Plot, Style, decades, label, log10, power, ticks
+from workbench.widgets.residuals import Errors
+
+SUBJECT: Style = {"color": drawing.BLUE, "marker": "o", "markersize": 4.5, "linewidth": 1.5, "zorder": 3}
+SCIPY: Style = {"color": drawing.ORANGE, "marker": "s", "markersize": 7, "markerfacecolor": "none", "linewidth": 1.2}
+FAILED: Style = {"color": drawing.VERMILION, "marker": "x", "markersize": 9, "markeredgewidth": 2, "linestyle": "none"}
+GUIDE: Style = {"color": GREY, "linestyle": ":", "linewidth": 1.3}
+LEAST_SHARE, MOST = -4, 12
+"""Decades. What lies beyond, such as a ratio of zero, is drawn at the edge."""
+WIDTH, HEIGHT = 2.95, 1.75
+
+
+def accuracy_plot(frame: pd.DataFrame, title: str, errors: Errors | None, heat_title: str) -> Plot:
+    """`frame` has a row for each case of each sweep, and one for the chosen case."""
+    dtype = dtypes.parse(frame["dtype"].iloc[0])
+    eps = -8 if dtypes.is_integer(dtype) else math.log10(dtypes.eps(dtype))
+    subject = frame["backend"].iloc[0]
+    share = log10(frame["ratio"] / frame["limit"])
+    # A failure that gave no number, such as NaN in the result, belongs above the limit.
+    top = max([1, *(math.ceil(min(value, MOST)) for value in share if math.isfinite(value))])
+    frame = frame.assign(
+        share=np.clip(np.where(np.isnan(share) & (frame["status"] == "fail"), top, share), LEAST_SHARE, top),
+        error=np.clip(log10(frame["forward_error"]), math.floor(eps) - 2, MOST),
+    )
+
+    plot = Plot(title, 10.7, 5.3)
+    keys = [Line2D([], [], label=subject, **SUBJECT)]
+    keys += [Line2D([], [], label="scipy", **SCIPY)] * (subject != "scipy")
+    keys += [Line2D([], [], label="fails", **FAILED)] * bool((frame["status"] == "fail").any())
+    plot.key([*keys, Line2D([], [], label="chosen", **CHOSEN)])
+    across = "condition" if (frame["sweep"] == "condition").any() else "family"
+    for column, sweep in enumerate((across, "n")):
+        rows = frame[frame["sweep"].isin([sweep, "chosen"])]
+        by = f"by {'order' if sweep == 'n' else sweep}"
+        above = plot.place(0.72 + 3.72 * column, 0.72, WIDTH, HEIGHT, f"Ratio {by}")
+        below = plot.place(0.72 + 3.72 * column, 3.0, WIDTH, HEIGHT, f"Forward error {by}")
+        x = _horizontal(above, below, rows, sweep)
+        for axes, name in ((above, "share"), (below, "error")):
+            _curves(axes, rows.assign(x=x), name, subject, joined=sweep != "family")
+
+        above.axhline(0, **LIMIT)
+        above.text(0.01, 0, "limit", transform=above.get_yaxis_transform(), va="bottom", size=9, color=drawing.INK)
+        decades(above.yaxis, [LEAST_SHARE, top], floor=LEAST_SHARE)
+        label(above, "", "ratio ÷ limit")
+        highest = eps + (
+            np.nanmax(log10(frame["condition"][frame["sweep"] == "condition"])) if across == "condition" else 1
+        )
+        decades(below.yaxis, [eps - 1, highest, *frame["error"]], floor=math.floor(eps) - 2)
+        if sweep == "condition":
+            ends = np.array([0, highest - eps])
+            below.plot(ends, ends + eps, label="ε × condition", **GUIDE)
+            below.legend(loc="upper left", frameon=False, fontsize=9, labelcolor=drawing.MUTED, borderpad=0)
+        label(below, {"n": "order n", "condition": "condition number"}.get(sweep, sweep), "relative error")
+    _residual(plot, errors, heat_title, eps)
+    return plot
+
+
+def _horizontal(above: Axes, below: Axes, rows: pd.DataFrame, sweep: str) -> np.ndarray:
+    """Marks the axis that the two share, and gives each row's place on it."""
+    if sweep == "family":
+        names = list(dict.fromkeys(rows["family"]))
+        x = np.array([names.index(name) for name in rows["family"]], float)
+        ticks(below.xaxis, range(len(names)), (_short(name) for name in names))
+        below.tick_params("x", labelsize=7.5 if len(names) > 4 else 9)
+    elif sweep == "condition":
+        x = np.minimum(log10(rows["condition"]), 20)
+        decades(below.xaxis, [0, *x], 7)
+    else:
+        x = log10(rows["n"])
+        marked = [2**k for k in range(int(rows["n"].min() - 1).bit_length(), int(rows["n"].max()).bit_length())]
+        marked = marked[:: math.ceil(len(marked) / 7) or 1]
+        ticks(below.xaxis, list(log10(marked)), map(str, marked), (x.min(), x.max()))
+    ticks(above.xaxis, list(below.get_xticks()), [""] * len(below.get_xticks()), (0, 1))
+    above.set_xlim(below.get_xlim())
+    return x
+
+
+def _short(family: str) -> str:
+    return {"near-underflow": "tiny", "near-overflow": "huge"}.get(family, family.replace("$", "")[:8])
+
+
+def _curves(axes: Axes, rows: pd.DataFrame, column: str, subject: str, *, joined: bool) -> None:
+    chosen = rows["sweep"] == "chosen"
+    for backend, each in rows.groupby("backend", sort=False):
+        style, swept = SUBJECT if backend == subject else SCIPY, each[each["sweep"] != "chosen"].sort_values("x")
+        axes.plot(swept["x"], swept[column], linestyle="-" if joined else "none", **style)
+        point = each[each["sweep"] == "chosen"]
+        axes.plot(point["x"], point[column], linestyle="none", **style)
+    ringed, failed = rows[chosen & (rows["backend"] == subject)], rows[rows["status"] == "fail"]
+    axes.plot(ringed["x"], ringed[column], **CHOSEN)
+    axes.plot(failed["x"], failed[column], zorder=4, **FAILED)
+
+
+def _residual(plot: Plot, errors: Errors | None, title: str, eps: float) -> None:
+    axes = plot.place(8.05, 0.72, 2.5, 2.5, f"|{errors.formula}|{title}" if errors else "Residual")
+    if errors is None:
+        drawing.remark(axes, "there is no result")
+        return
+    in_roundings = log10(errors.residual) - eps
+    # The scale stays put while all is well, so that two pictures can be compared.
+    low, high = -2, max(1, math.ceil(np.max(in_roundings, where=np.isfinite(in_roundings), initial=0)))
+    drawing.heat_map(
+        axes, np.where(in_roundings == np.inf, np.nan, np.maximum(in_roundings, low)), drawing.SIZES, low, high
+    )
+    label(axes, "column", "row", 0.2)
+    bar = plot.place(8.05, 3.85, 2.5, 0.13)
+    marks = {float(decade): power(decade) for decade in range(low, high + 1, math.ceil((high - low + 1) / 6))}
+    drawing.colour_scale(bar, drawing.SIZES, marks, low, high)
+    label(bar, "in units of ε × the largest term" + "; red is NaN" * (not np.isfinite(errors.residual).all()), "")

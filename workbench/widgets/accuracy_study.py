@@ -1,0 +1,107 @@
+"""The accuracy experiment: one case, and its neighbours in condition and in size."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from workbench.arrays import lift
+from workbench.cases.families import families_for
+from workbench.checks.accuracy import check_forward
+from workbench.checks.trial import Settled, Trial, Verdict
+from workbench.reports.report import Report
+from workbench.widgets.residuals import Errors, errors
+from workbench.widgets.subject import CONDITIONED, Setup, Subject, claimed, conditions
+
+Row = dict[str, Any]
+SWEPT_SIZES = (2, 4, 8, 16, 32)
+LARGEST_SWEPT = 128
+MILD = 100.0
+
+
+def sweeps(setup: Setup) -> list[tuple[str, Setup]]:
+    """Each neighbour, after the name of what it varies. Those of a user's matrix are built-in ones."""
+    op, supports = setup.op, setup.subject.yours.get("supports")
+    if setup.matrix:
+        family, size = CONDITIONED if op.can_fail else "random", claimed(min(setup.size, LARGEST_SWEPT), supports)
+        setup = replace(setup, matrix=None, size=size, family=family, condition=MILD)
+    families = families_for(op.structure, setup.dtype)
+    if op.can_fail:
+        decades = conditions(setup.dtype)[::2]
+        swept = decades if len(decades) < 9 else decades[::2]
+        points = [("condition", replace(setup, family=CONDITIONED, condition=each)) for each in swept]
+    else:
+        points = [("family", replace(setup, family=name)) for name in families if name != "poisoned"]
+    largest = families[setup.family].largest if setup.family in families else math.inf
+    larger = [n for n in (64, LARGEST_SWEPT) if n <= setup.size]
+    sizes = sorted({claimed(n, supports) for n in (*SWEPT_SIZES, *larger, setup.size)})
+    return points + [("n", replace(setup, size=n)) for n in sizes if n <= largest]
+
+
+def examine(setup: Setup) -> tuple[Report, list[Row], Errors | None]:
+    """The chosen case: its report, its rows, and its residual."""
+    report = setup.verify("forward")
+    judged = _on_both(setup, "chosen")
+    return report, [row for row, _ in judged], judged[0][1]
+
+
+def measure(setup: Setup, sweep: str) -> list[Row]:
+    return [row for row, _ in _on_both(setup, sweep)]
+
+
+def _on_both(setup: Setup, sweep: str) -> list[tuple[Row, Errors | None]]:
+    subjects = [setup.subject] + [Subject("scipy")] * (setup.subject.name != "scipy")
+    with np.errstate(all="ignore"):
+        return [_judge(setup, subject, sweep) for subject in subjects]
+
+
+def _judge(setup: Setup, subject: Subject, sweep: str) -> tuple[Row, Errors | None]:
+    case, found, condition = setup.case(), None, math.nan
+    try:
+        if objection := setup.objection():
+            raise Settled("unsupported", objection)
+        trial = Trial(case, subject.backend(case.op))
+        condition = _condition(setup, trial)
+        outputs, info = trial.forward()
+        found = None if info.any() or not outputs[0].size else _errors(trial, outputs)
+        verdict: Verdict = check_forward(trial, outputs, info)
+    except Settled as settled:
+        verdict = settled.verdict
+    row = {
+        "sweep": sweep,
+        "op": setup.op_name,
+        "backend": subject.name,
+        "dtype": setup.dtype_name,
+        "family": setup.matrix.name if setup.matrix else setup.family,
+        "n": setup.size,
+        "condition": condition,
+        "status": verdict.status,
+        "ratio": verdict.ratio,
+        "limit": verdict.limit,
+        "forward_error": float(found.forward) if found else math.nan,
+        "message": verdict.message,
+        "case": case.id,
+    }
+    return row, found
+
+
+def _errors(trial: Trial, outputs: tuple) -> Errors | None:
+    """Of the batch's first matrix."""
+    first = (0,) * len(trial.case.batch)
+    try:
+        return errors(trial.op, tuple(x[first] for x in trial.inputs), tuple(y[first] for y in outputs), trial.options)
+    except IndexError:  # pivots out of range, which the verdict will name
+        return None
+
+
+def _condition(setup: Setup, trial: Trial) -> float:
+    """Of the matrix; for an eigenproblem, of its eigenvectors."""
+    if not setup.op.can_fail:
+        return math.nan
+    if setup.family == CONDITIONED and not setup.matrix:
+        return setup.condition
+    matrix = lift(np.asarray(trial.case.build()[1]))
+    if setup.op.structure == "diagonalizable":
+        matrix = np.linalg.eig(matrix).eigenvectors
+    return float(np.max(np.linalg.cond(matrix)))

@@ -1,0 +1,37 @@
+"""Menus and sliders in one style."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import ipywidgets
+
+STYLE = {"description_width": "5.6em"}
+
+
+def menu(description: str, options: Sequence[Any], value: Any, width: str = "18em") -> Any:
+    return ipywidgets.Dropdown(
+        options=list(options), value=value, description=description, style=STYLE, layout={"width": width}
+    )
+
+
+def slider(description: str, options: Sequence[tuple[str, Any]], value: Any) -> Any:
+    return ipywidgets.SelectionSlider(
+        options=list(options),
+        value=value,
+        description=description,
+        continuous_update=False,
+        style=STYLE,
+        layout={"width": "calc(36em + 4px)"},
+    )
+
+
+def offer(control: Any, options: Sequence[tuple[str, Any]], otherwise: Any) -> None:
+    """Gives a control these (label, value) pairs, and keeps its value if that is among them."""
+    kept = control.value if control.value in [value for _, value in options] else otherwise
+    if tuple(control.options) != tuple(options):
+        control.options = tuple(options)
+    control.value = kept
+
+
+def named(names: Sequence[str]) -> list[tuple[str, str]]:
+    return [(name, name) for name in names]

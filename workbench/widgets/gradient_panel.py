@@ -1,0 +1,120 @@
+"""The gradient panel."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench import catalogue, dtypes
+from workbench.cases.families import Family
+from workbench.cases.scope import Scope
+from workbench.checks.planted import FAULTS
+from workbench.ops.operation import Operation
+from workbench.widgets.controls import menu, named, offer
+from workbench.widgets.gradient_plot import gradient_plot
+from workbench.widgets.gradient_study import examine
+from workbench.widgets.job import Job
+from workbench.widgets.matrix_panel import OWN, MatrixPanel
+from workbench.widgets.panel import Outcome
+from workbench.widgets.verdicts import details, headline
+
+BATCHES = {"single": "one matrix", "batch": "three", "shared": "three, one shared"}
+
+
+def _inputs(op: Operation) -> list[str]:
+    return [operand.name for operand in op.operands if operand.role == "data"]
+
+
+def _where_it_shows(fault: str | None, dtype: str, batch: str) -> tuple[str, str]:
+    cause = FAULTS[fault].cause if fault else None
+    if cause == "conjugate" and not dtype.startswith("complex"):
+        dtype = "complex128" if dtype == "float64" else "complex64"
+    if cause == "broadcast" or (cause == "batch" and batch == "single"):
+        batch = "shared" if cause == "broadcast" else "batch"
+    return dtype, batch
+
+
+class GradientPanel(MatrixPanel):
+    name = "gradient"
+    _fault_shown: str | None = None
+
+    def _dtypes(self, op: Operation) -> Sequence[np.dtype]:
+        return [dtype for dtype in super()._dtypes(op) if not dtypes.is_integer(dtype)]
+
+    def _suits(self, family: Family) -> bool:
+        return family.gradient != "skip"
+
+    def _adjust(self) -> None:
+        if self.controls["fault"].value != self._fault_shown and self._fault_shown is not None:
+            self._bring_out_fault()
+        self._fault_shown = self.controls["fault"].value
+        super()._adjust()
+        controls, inputs = self.controls, _inputs(catalogue.find(self.controls["op"].value))
+        offer(controls["input"], [("the worst", ""), *named(inputs)], "")
+        batches = list(BATCHES)[: 3 if len(inputs) > 1 else 2]
+        offer(controls["batch"], [(BATCHES[name], name) for name in batches], "batch")
+        controls["batch"].disabled = controls["family"].value == OWN
+
+    def _bring_out_fault(self) -> None:
+        """A fault that has just been chosen moves the controls to where it has an effect."""
+        controls = self.controls
+        dtype, batch = _where_it_shows(controls["fault"].value, controls["dtype"].value, controls["batch"].value)
+        for name, value in (("dtype", dtype), ("batch", batch)):
+            if value in dict(controls[name].options).values():
+                controls[name].value = value
+
+    def _measure(self, settings: dict[str, Any], job: Job) -> Outcome:
+        setup = self._setup(settings, job)
+        report, result, evidence = job.step(examine, setup, settings.get("input"))
+        figure = gradient_plot(evidence, setup.description, setup.subject.name)
+        frame = evidence.ladder if evidence else pd.DataFrame()
+        lead = "The planted fault changes nothing on this case. " if evidence and evidence.fault_is_idle else ""
+        return Outcome(frame, figure, headline(report, result, lead=lead), details(report), report)
+
+
+def gradient(
+    op: str = "solve",
+    *,
+    backend: str | None = None,
+    forward: Callable | None = None,
+    vjp: Callable | None = None,
+    arrays: str = "numpy",
+    supports: Any = None,
+    convention: Any = None,
+    dtype: Any = None,
+    size: int = 8,
+    family: str | None = None,
+    condition: float = 10,
+    matrix: Any = None,
+    batch: str | None = None,
+    input: str | None = None,
+    fault: str | None = None,
+    isolate: bool = True,
+) -> GradientPanel:
+    """A gradient against finite differences at each step size, and against the reference rule entry by entry.
+
+    `backend`, `forward`, `vjp`, `arrays`, `supports`, `convention` and `isolate` are `verify`'s. The matrix is of this
+    `size` and `condition`, or of a named `family`, or is your own `matrix`: an array or a path.
+
+    batch: "single" (unless a fault needs more), "batch", or "shared" for a batch that shares its last operand.
+    input: whose gradient to show; by default the one that fares worst.
+    fault: one to plant in the VJP, from the panel's menu.
+    """
+    inputs = _inputs(catalogue.find(op))
+    if input is not None and input not in inputs:
+        raise ValueError(f"input must be one of {', '.join(inputs)}, not {input!r}")
+    if fault is not None and fault not in FAULTS:
+        raise ValueError(f"unknown fault {fault!r}: choose from {', '.join(FAULTS)}")
+    suited, batched = _where_it_shows(fault, "float32", "single")
+    if dtype is None and suited != "float32" and dtypes.parse(suited) in Scope(catalogue.find(op), supports).dtypes:
+        dtype = suited
+    if (batch := batch or batched) not in BATCHES:
+        raise ValueError(f"batch must be one of {', '.join(map(repr, BATCHES))}, not {batch!r}")
+    yours = {"forward": forward, "vjp": vjp, "arrays": arrays, "supports": supports, "convention": convention}
+    more = {
+        "fault": menu("fault", [("none", ""), *named(list(FAULTS))], fault or "", "22em"),
+        "batch": menu("batch", [batch], batch),
+        "input": menu("input", [input or ""], input or ""),
+    }
+    return GradientPanel(op, backend, dtype, size, family, condition, matrix, yours, isolate, **more)

@@ -1,0 +1,146 @@
+"""The gradient experiment: the verdict on one case, and what the two witnesses saw."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from workbench import backends, dtypes
+from workbench.arrays import cast, lift
+from workbench.cases.draw import Draw
+from workbench.checks.differences import FIRST_STEP, SHRINK
+from workbench.checks.forms import hermitian_part
+from workbench.checks.gradient import HALF_LIMIT, LIMIT
+from workbench.checks.trial import Settled, Trial, per_item
+from workbench.checks.witnesses import Testimony, Witnesses
+from workbench.ops.ratios import quotient
+from workbench.reports.grid import WORST_FIRST
+from workbench.reports.report import Report
+from workbench.reports.result import Result
+from workbench.widgets.subject import Setup
+
+STEPS = 15
+PLAIN_SIZE = 4
+
+
+class Evidence(NamedTuple):
+    """About one matrix of one input."""
+
+    label: str
+    tested: np.ndarray
+    reference: np.ndarray
+    allowed: float
+    """The error in an entry at which it would fail."""
+    ladder: pd.DataFrame
+    fault_is_idle: bool
+    """Whether a fault was planted that changes no gradient here."""
+
+
+def examine(setup: Setup, operand: str | None) -> tuple[Report, Result, Evidence | None]:
+    """Of the input that is named, or else of the first with the worst status."""
+    report = setup.verify("gradient")
+    if "unknown" in report.causes and (setup.matrix or setup.family != "random"):
+        _borrow_causes(report, setup)
+    if not report.results:
+        raise ValueError(f"{setup.description} has no gradient to check")
+    named = [result for result in report.results if result.operand == operand] or report.results
+    result = min(named, key=lambda each: WORST_FIRST.index(each.status))
+    if result.operand is None:
+        return report, result, None
+    case = setup.case()
+    place = [each.name for each in case.op.operands].index(result.operand)
+    with np.errstate(all="ignore"):
+        try:
+            return report, result, _gather(setup, Trial(case, setup.subject.backend(case.op)), place)
+        except Settled:  # the call itself went wrong, as the verdict says
+            return report, result, None
+
+
+def _borrow_causes(report: Report, setup: Setup) -> None:
+    """Some causes are told by varying a plain random case, so the same call is tried on a small one."""
+    plain = replace(setup, matrix=None, family="random", size=min(setup.size, PLAIN_SIZE)).verify("gradient")
+    named = {each.operand: each for each in plain.results if each.status == "fail" and each.cause != "unknown"}
+    report.results = tuple(
+        replace(
+            result,
+            cause=other.cause,
+            evidence=f"That is the cause on a plain random matrix, which fails too. {other.evidence}",
+        )
+        if result.cause == "unknown" and (other := named.get(result.operand))
+        else result
+        for result in report.results
+    )
+
+
+def _gather(setup: Setup, trial: Trial, place: int) -> Evidence:
+    op, rng = trial.op, trial.case.rng("gradient")
+    try:
+        outputs = trial.forward()[0]
+    except Settled:
+        outputs = op.forward(backends.get("scipy"), trial.inputs, trial.options)[0]
+    if not all(np.isfinite(lift(y)).all() for y in outputs):
+        raise Settled("inconclusive", "there is no forward result to start from")
+    cotangents = _cotangents(trial, outputs, rng)
+    witnesses = Witnesses(op, trial.options, trial.inputs, outputs, cotangents, rng)
+    gradients = trial.backward(outputs, cotangents, witnesses.needs)
+    tested, idle = lift(gradients[place]), False
+    if setup.subject.fault:
+        sound = Trial(trial.case, setup.subject.without_fault().backend(op))
+        idle = all(map(np.array_equal, gradients, sound.backward(outputs, cotangents, witnesses.needs)))
+    # The inputs testify in turn, as in the check, so that the direction is the one that it drew.
+    testimony = [witnesses.testify(each) for each in range(place + 1) if witnesses.needs[each]][-1]
+
+    batch = witnesses.batches[place]
+    if op.hermitian_input and trial.backend.cholesky_gradient != "hermitian":
+        tested = hermitian_part(tested)
+    misses = quotient(per_item(np.maximum, abs(tested - testimony.gradient), batch), testimony.allowance)
+    worst = tuple(int(axis) for axis in np.unravel_index(np.argmax(misses), batch))
+    label = op.operands[place].name + (str(list(worst)) if worst else "")
+    shown = [np.atleast_2d(x[worst]) for x in (tested, testimony.gradient)]
+    # An operand that is taken as a whole may have more axes than two.
+    shown = [x.reshape(-1, x.shape[-1]) for x in shown]
+    allowed = float(_limit(witnesses) * testimony.allowance[worst])
+    return Evidence(label, shown[0], shown[1], allowed, _ladder(witnesses, place, testimony, tested, worst), idle)
+
+
+def _cotangents(trial: Trial, outputs: tuple, rng: np.random.Generator) -> tuple:
+    drawn = tuple(None if dtypes.is_integer(y.dtype) else Draw(rng, y.dtype).normal(y.shape) for y in outputs)
+    if trial.case.family.real:
+        drawn = tuple(None if y_bar is None else y_bar.real for y_bar in drawn)
+    admit = trial.op.portable_cotangents if trial.backend.foreign else trial.op.admissible_cotangents
+    drawn = admit(tuple(map(lift, outputs)), drawn)
+    return tuple(None if x is None else cast(np.asarray(x), y.dtype) for x, y in zip(drawn, outputs, strict=True))
+
+
+def _ladder(
+    witnesses: Witnesses, place: int, testimony: Testimony, tested: np.ndarray, index: tuple[int, ...]
+) -> pd.DataFrame:
+    """Each step's slope against what each gradient predicts for it, relative to the gradient's largest entry.
+
+    The check stops at the step that serves it. This goes on down the same ladder, to where rounding takes over.
+    """
+    x, direction = witnesses.inputs[place], np.zeros_like(testimony.direction)
+    direction[index] = testimony.direction[index]
+    reach, size = np.nanmax(abs(x[index])) or 1.0, testimony.size[index] or 1.0
+
+    def central(step: float) -> float:
+        before, after = witnesses.inputs[:place], witnesses.inputs[place + 1 :]
+        up, down = (witnesses.forward(*before, x + sign * step * reach * direction, *after) for sign in (1, -1))
+        terms = zip(witnesses.cotangents, up, down, strict=True)
+        rise = sum(np.vdot(y_bar, high - low).real for y_bar, high, low in terms if y_bar is not None)
+        return rise / (2 * step * reach)
+
+    taken = int(testimony.slope.step_errors.argmin(axis=0)[index])
+    steps = FIRST_STEP / float(SHRINK) ** np.arange(max(STEPS, taken + 1) + 1)
+    centrals = np.array([central(step) for step in steps])
+    slopes = centrals[1:] + (centrals[1:] - centrals[:-1]) / (SHRINK**2 - 1)
+    predicted = {"error": tested, "reference_error": testimony.gradient}
+    errors = {name: abs(slopes - np.vdot(g[index], direction[index]).real) / size for name, g in predicted.items()}
+    limit = _limit(witnesses) * (testimony.allowance[index] + testimony.slope.error[index]) / size
+    chosen = (np.arange(len(slopes)) == taken) & np.isfinite(testimony.slope.error[index])
+    return pd.DataFrame({"step": steps[1:], "slope": slopes, **errors, "limit": limit, "chosen": chosen})
+
+
+def _limit(witnesses: Witnesses) -> float:
+    return HALF_LIMIT if witnesses.dtype in dtypes.HALF else LIMIT

@@ -1,0 +1,178 @@
+"""What the accuracy and gradient panels share: the choice of an operation, of who runs it, and of a matrix."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import ipywidgets
+import numpy as np
+
+from workbench import backends, catalogue, dtypes
+from workbench.cases.families import Family, families_for
+from workbench.cases.scope import Scope
+from workbench.ops.operation import Operation
+from workbench.ops.options import integer
+from workbench.reports.report import Report
+from workbench.reports.wording import one_line
+from workbench.widgets.controls import menu, named, offer, slider
+from workbench.widgets.drawing import power
+from workbench.widgets.job import Job
+from workbench.widgets.panel import Panel
+from workbench.widgets.subject import CONDITIONED, YOURS, OwnMatrix, Setup, Subject, claimed, conditions, usable_here
+
+SIZES = (1, 2, 3, 4, 5, 6, 8, 12, 16, 17, 24, 32, 33, 48, 64, 96, 128)
+OWN = "your matrix"
+
+
+class MatrixPanel(Panel):
+    def __init__(
+        self,
+        op: Any,
+        backend: str | None,
+        dtype: Any,
+        size: int,
+        family: str | None,
+        condition: float,
+        matrix: Any,
+        yours: dict[str, Any],
+        isolate: bool,
+        **more_controls: Any,
+    ) -> None:
+        operation = catalogue.find(op)
+        self._yours = {name: value for name, value in yours.items() if value is not None}
+        if self._yours.get("arrays") == "numpy":
+            del self._yours["arrays"]
+        has_code = bool({"forward", "vjp"} & set(self._yours))
+        if self._yours and not has_code:
+            raise ValueError("arrays, supports and convention describe your own code: give forward= or vjp= too")
+        if has_code:
+            Subject(YOURS, self._yours).backend(operation)  # now, so that a wrong signature raises
+        self._supports = self._yours.get("supports")
+        kind = next(iter(self._dtypes(operation)), dtypes.FLOAT32) if dtype is None else dtypes.parse(dtype)
+        self._check(operation, kind, family, condition, matrix)
+        self._source = None if matrix is None else OwnMatrix.given(matrix)
+        self._uploads: list[TemporaryDirectory] = []
+        self._size, self._condition = claimed(integer("size", size, least=1), self._supports), float(condition)
+
+        backend = backend or (YOURS if has_code else backends.for_kernels())
+        if not (has_code and backend == YOURS):
+            backends.backend_class(backend)
+        names = [operation.name] if has_code else [each.name for each in catalogue.operations() if each.operands]
+        family = OWN if self._source else family or (CONDITIONED if operation.can_fail else "random")
+        self.upload = ipywidgets.FileUpload(
+            description="Upload a matrix",
+            tooltip="Matrix Market, .npy, .npz, .mat, CSV, TSV or plain text",
+            layout={"width": "13em", "flex": "none"},
+        )
+        self.upload.observe(self._on_upload, "value")
+        controls = {
+            "op": menu("operation", names, operation.name),
+            "backend": menu("backend", list(dict.fromkeys([*[YOURS] * has_code, *usable_here(), backend])), backend),
+            "dtype": menu("dtype", [kind.name], kind.name),
+            "family": menu("family", [family], family),
+            "size": slider("order n", [("", self._size)], self._size),
+            "condition": slider("condition", [("", self._condition)], self._condition),
+            **more_controls,
+        }
+        super().__init__(controls, self._yours, isolate, self.upload)
+
+    @property
+    def report(self) -> Report:
+        """On the chosen case."""
+        report = self._finished().report
+        assert report is not None
+        return report
+
+    def _dtypes(self, op: Operation) -> Sequence[np.dtype]:
+        return Scope(op, self._supports).dtypes
+
+    def _suits(self, family: Family) -> bool:
+        return not family.broken
+
+    def _families(self, op: Operation, dtype: np.dtype) -> list[str]:
+        names = [name for name, family in families_for(op.structure, dtype).items() if self._suits(family)]
+        # A solver's "random" is of one condition among the slider's.
+        redundant = ("condition-", "poisoned", "random") if op.can_fail else ("poisoned",)
+        return [CONDITIONED] * op.can_fail + [name for name in names if not name.startswith(redundant)]
+
+    def _check(self, op: Operation, dtype: np.dtype, family: str | None, condition: float, matrix: Any) -> None:
+        if not op.operands:
+            raise ValueError(f"{op.name} takes no matrix, so there is nothing to vary; use wb.verify({op.name!r})")
+        if dtype not in self._dtypes(op):
+            raise ValueError(f"for {op.name} this panel takes {dtypes.names(self._dtypes(op))}, not {dtype}")
+        if family is not None and matrix is not None:
+            raise ValueError("a matrix takes the place of a family: give one or the other")
+        if family is not None and family not in self._families(op, dtype):
+            raise ValueError(f"unknown family {family!r}: choose from {', '.join(self._families(op, dtype))}")
+        if op.can_fail and not 1 <= condition <= conditions(dtype)[-1]:
+            raise ValueError(f"in {dtype} the condition may be from 1 to {conditions(dtype)[-1]:g}, not {condition}")
+
+    def _adjust(self) -> None:
+        controls = self.controls
+        op = catalogue.find(controls["op"].value)
+        taken = [each.name for each in self._dtypes(op)]
+        offer(controls["dtype"], named(taken), taken[0])
+        dtype = dtypes.parse(controls["dtype"].value)
+        families = self._families(op, dtype)
+        own = [(self._source.name, OWN)] if self._source else []
+        offer(controls["family"], named(families) + own, families[0])
+        family = controls["family"].value
+
+        orders = sorted({claimed(n, self._supports) for n in (*SIZES, self._size)})
+        known = families_for(op.structure, dtype).get(family)
+        sizes = [n for n in orders if known is None or n <= known.largest] or orders[:1]
+        offer(controls["size"], [(str(n), n) for n in sizes], sizes[-1])
+        controls["size"].disabled = family == OWN
+        controls["condition"].disabled = family != CONDITIONED
+        if op.can_fail:
+            usual = conditions(dtype)
+            values = sorted({*usual, min(self._condition, usual[-1])})
+            offer(controls["condition"], [(_written(value), value) for value in values], values[-1])
+
+    def _on_upload(self, change: Any) -> None:
+        if not self.upload.value:
+            return
+        file = self.upload.value[0]
+        # Under its own name, which goes into the case's id, so that the lines shown repeat it exactly.
+        name = Path(one_line(file["name"])).name or "upload"
+        self._uploads = [*self._uploads[-1:], TemporaryDirectory(prefix="workbench-upload-")]
+        kept = Path(self._uploads[-1].name, name)
+        kept.write_bytes(file["content"])
+        with self._quietly():
+            self._source = OwnMatrix(str(kept), name)
+            self.controls["family"].options = [(self._source.name, OWN)]
+            self.controls["family"].value = OWN
+        self._on_change()
+
+    def _settings(self) -> dict[str, Any]:
+        settings = super()._settings()
+        if settings["family"] == OWN:
+            settings["matrix"] = self._source
+        if settings["family"] in (OWN, CONDITIONED):
+            del settings["family"]
+        if settings["backend"] == YOURS:
+            del settings["backend"]
+            settings |= self._yours
+        return settings
+
+    def _setup(self, settings: dict[str, Any], job: Job) -> Setup:
+        yours = {name: value for name, value in self._yours.items() if name in settings}
+        subject = Subject(settings.get("backend", YOURS), yours, settings.get("fault"))
+        if matrix := settings.get("matrix"):
+            job.progress(0, f"Reading {matrix.name}…")
+            matrix = job.step(OwnMatrix.with_shape, matrix)
+        size = max(matrix.shape[-1], 1) if matrix else settings["size"]
+        family, condition = settings.get("family", CONDITIONED), settings.get("condition", math.nan)
+        job.progress(0, "Running… A kernel's first use compiles it.")
+        return Setup(
+            settings["op"], subject, settings["dtype"], size, family, condition, matrix, settings.get("batch", "single")
+        )
+
+
+def _written(condition: float) -> str:
+    if condition < 1e4:
+        return f"{condition:,g}"
+    factor, decade = f"{condition:.1e}".split("e")
+    return power(int(decade)) if factor == "1.0" else f"{float(factor):g}×{power(int(decade))}"

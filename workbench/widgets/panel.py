@@ -1,0 +1,202 @@
+"""What the experiments' panels share: controls, a run in the background, and its outcome."""
+
+import html
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import ipywidgets
+
+from workbench.reports import markup
+from workbench.reports.wording import printable
+from workbench.widgets.drawing import Plot
+from workbench.widgets.job import Job, Stopped
+
+if TYPE_CHECKING:
+    import pandas
+
+    from workbench.reports.report import Report
+
+STALE = "wb-stale"
+
+
+class Outcome(NamedTuple):
+    frame: "pandas.DataFrame"
+    figure: Plot
+    headline: str
+    """As HTML, like the details."""
+    details: str = ""
+    report: "Report | None" = None
+
+
+class Panel(ipywidgets.VBox):
+    """`frame` holds the data that it shows, `figure` its plot, and `call` the line of Python that repeats it.
+
+    `controls` maps each argument's name to its widget. Reading the outcome waits for the run in progress.
+    """
+
+    name: str
+
+    def __init__(self, controls: Mapping[str, Any], yours: Mapping[str, Any], isolate: bool, *extras: Any) -> None:
+        self.controls, self._isolate = dict(controls), isolate
+        self._functions = [yours[role] for role in ("forward", "vjp") if role in yours]
+        if odd := [function for function in self._functions if not callable(function)]:
+            raise TypeError(f"forward and vjp must be functions, not {type(odd[0]).__name__}")
+        self._lock, self._adjusting = threading.RLock(), False
+        self._outcome: Outcome | BaseException = RuntimeError("the panel has not run")
+        self._job = self._new_job(fresh=True)
+        self._button = ipywidgets.Button(layout={"width": "9em", "flex": "none"})
+        self._bar = ipywidgets.FloatProgress(max=1, layout={"width": "9em", "flex": "none"})
+        self.status, self._headline, self._picture, self._details = (ipywidgets.HTML() for _ in range(4))
+        super().__init__(
+            [
+                ipywidgets.HTML(markup.panel_style(), layout={"display": "none"}),
+                ipywidgets.HBox(list(self.controls.values()), layout={"flex_flow": "row wrap"}),
+                ipywidgets.HBox([*extras, self._button, self._bar, self.status], layout={"margin": "4px 0"}),
+                self._headline,
+                self._picture,
+                self._details,
+            ]
+        )
+        self.add_class("wb-panel")
+        self._button.on_click(lambda _: self.run() if self._job.ended.is_set() else self.stop())
+        for control in self.controls.values():
+            control.observe(self._on_change, "value")
+        self._on_change()
+
+    # What a kind of panel supplies
+
+    def _adjust(self) -> None:
+        """Makes the controls suit one another, as the dtypes suit the operation."""
+
+    def _settings(self) -> dict[str, Any]:
+        """The arguments of the call that would open the panel as it now stands."""
+        settings = {name: control.value for name, control in self.controls.items() if not control.disabled}
+        return {name: value for name, value in settings.items() if value != ""}
+
+    def _measure(self, settings: dict[str, Any], job: Job) -> Outcome:
+        raise NotImplementedError
+
+    # What a user may ask of it
+
+    @property
+    def frame(self) -> "pandas.DataFrame":
+        return self._finished().frame
+
+    @property
+    def figure(self) -> Plot:
+        return self._finished().figure
+
+    @property
+    def call(self) -> str:
+        return self._written(self._settings())
+
+    def run(self) -> None:
+        """Measures again, in place of any run in progress. Your own code is imported afresh."""
+        self._start(fresh=True)
+
+    def stop(self) -> None:
+        with self._lock:
+            if not self._job.ended.is_set():
+                self._job.stop()
+                self._end(self._job, RuntimeError("the panel was stopped; panel.run() starts it again"), "Stopped.")
+
+    def close(self) -> None:
+        if hasattr(self, "_details"):  # ipywidgets also closes a panel whose arguments were refused
+            self.stop()
+        super().close()
+
+    def __repr__(self) -> str:
+        return f"<{self.name} panel: run this cell to use it>"
+
+    # Running
+
+    def _finished(self) -> Outcome:
+        try:
+            while True:
+                job = self._job
+                job.ended.wait()
+                with self._lock:
+                    if job is self._job:
+                        outcome = self._outcome
+                        break
+        except KeyboardInterrupt:
+            self.stop()
+            raise
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        """Controls that are set within start no run of their own."""
+        with self._lock:
+            before, self._adjusting = self._adjusting, True
+            try:
+                yield
+            finally:
+                self._adjusting = before
+
+    def _on_change(self, change: Any = None) -> None:
+        with self._lock:
+            if not self._adjusting:
+                with self._quietly():
+                    self._adjust()
+                self._start()
+
+    def _new_job(self, fresh: bool) -> Job:
+        return Job(self._isolate, self._functions, fresh and bool(self._functions), self._show_progress)
+
+    def _start(self, fresh: bool = False) -> None:
+        with self._lock:
+            former, self._job = self._job, self._new_job(fresh or self._job.fresh)
+            former.supersede()
+            self._button.description, self._button.icon, self._bar.layout.display = "Stop", "stop", None
+            self._show_progress(self._job, 0, "Running…")
+            self.add_class(STALE)
+            threading.Thread(target=self._work, args=(self._job, self._settings()), daemon=True).start()
+
+    def _work(self, job: Job, settings: dict[str, Any]) -> None:
+        try:
+            outcome = self._measure(settings, job)
+            job.check()
+            picture = outcome.figure.inline()
+        except Stopped:
+            return
+        except BaseException as error:  # raised from a thread, it would reach no one
+            words = str(error) if isinstance(error, (ValueError, RuntimeError)) else f"{type(error).__name__}: {error}"
+            self._end(job, error, "", (markup.banner("fail", "Could not run", words), "", ""))
+        else:
+            details = outcome.details + markup.code_line("this panel", self._written(settings))
+            self._end(job, outcome, "", (outcome.headline, picture, details))
+
+    def _end(self, job: Job, outcome: Any, status: str, shown: tuple[str, str, str] | None = None) -> None:
+        with self._lock:
+            if job is not self._job or job.ended.is_set():  # a late result never replaces a newer one
+                return
+            self._outcome = outcome
+            if shown is not None:
+                self._headline.value, self._picture.value, self._details.value = shown
+                self.remove_class(STALE)
+            self._button.description, self._button.icon, self._bar.layout.display = "Run again", "refresh", "none"
+            self.status.value = status
+            job.ended.set()
+
+    def _show_progress(self, job: Job, share: float, words: str) -> None:
+        with self._lock:
+            if job is self._job and not job.ended.is_set():
+                self._bar.value, self.status.value = share, html.escape(printable(words))
+
+    def _written(self, settings: Mapping[str, Any]) -> str:
+        arguments = [repr(settings["op"]), *(f"{k}={_spelled(v)}" for k, v in settings.items() if k != "op")]
+        return f"wb.widgets.{self.name}({', '.join(arguments)})"
+
+
+def _spelled(value: Any) -> str:
+    if callable(value):
+        name = getattr(value, "__name__", "")
+        return name if name.isidentifier() else "..."
+    if isinstance(value, float) and float(short := f"{value:g}") == value:
+        return short.replace("e+0", "e").replace("e+", "e")
+    return repr(value)

@@ -1,0 +1,209 @@
+"""What a panel's controls describe, in a form that can be sent to the worker."""
+
+import dataclasses
+import importlib.util
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from workbench import backends, catalogue, dtypes
+from workbench.arrays import Shape, each, to_numpy
+from workbench.backends import Backend
+from workbench.backends.user import UserBackend
+from workbench.cases.case import Case
+from workbench.cases.scope import Scope
+from workbench.cases.user import UserMatrix
+from workbench.checks.planted import FAULTS
+from workbench.cuda.gpu import has_driver
+from workbench.foreign.claims import Convention, Supports
+from workbench.ops.operation import Operation
+from workbench.reports.report import Report
+from workbench.reports.wording import one_line
+from workbench.selection import Task
+from workbench.verification import verify
+
+YOURS = "yours"
+CONDITIONED = "conditioned"
+"""The family whose condition number can be chosen."""
+BATCH = 3
+FRAMEWORKS = ("torch", "jax", "paddle")
+
+
+def usable_here() -> list[str]:
+    """The backends worth offering, found without loading any of them."""
+
+    def usable(name: str) -> bool:
+        if name in FRAMEWORKS:
+            return importlib.util.find_spec(name) is not None
+        return name not in ("cuda", "cupy") or has_driver()
+
+    return [name for name in backends.NAMES if usable(name)]
+
+
+def claimed(size: int, supports: Supports | None) -> int:
+    """The nearest order that a user's function takes."""
+    step, most = (supports.multiple_of, supports.max_size) if supports else (1, None)
+    return step * max(min(-(-size // step), (most or size + step) // step), 1)
+
+
+def conditions(dtype: np.dtype) -> list[float]:
+    """1, 3, 10, 30, … for as long as a gradient is still checked."""
+    steps = (float(f"{digit}e{decade}") for decade in range(16) for digit in (1, 3))
+    return [condition for condition in steps if condition * dtypes.eps(dtype) <= 0.05]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OwnMatrix:
+    source: Any
+    """An array, or the path to read."""
+    path: str | None
+    """As the user knows it: an upload is read from a copy."""
+    shape: Shape = ()
+
+    @classmethod
+    def given(cls, matrix: Any) -> "OwnMatrix":
+        if isinstance(matrix, (str, os.PathLike)):
+            return cls(os.path.abspath(os.path.expanduser(matrix)), os.fspath(matrix))
+        return cls(UserMatrix(matrix, 0).values, None)
+
+    @property
+    def name(self) -> str:
+        return "array" if self.path is None else one_line(os.path.basename(self.path))
+
+    def read(self) -> UserMatrix:
+        try:
+            return UserMatrix(self.source, 0)
+        except (ValueError, OSError) as error:
+            raise ValueError(self.in_users_terms(str(error))) from None
+
+    def with_shape(self) -> "OwnMatrix":
+        return dataclasses.replace(self, shape=self.read().values.shape)
+
+    def in_users_terms(self, text: str) -> str:
+        if self.path is None:
+            return text
+        return text.replace(repr(self.source), repr(self.path)).replace(self.source, self.path)
+
+    def __repr__(self) -> str:
+        return "..." if self.path is None else repr(self.path)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A backend by name, or else the user's functions as `verify`'s arguments; and a fault to plant, if any."""
+
+    name: str
+    yours: dict[str, Any] = field(default_factory=dict)
+    fault: str | None = None
+
+    def backend(self, op: Operation) -> Backend:
+        arguments = self.arguments(op)
+        if "backend" in arguments:
+            return backends.get(self.name)
+        absent: dict[str, Any] = {"forward": None, "vjp": None}
+        return UserBackend(op, **absent | arguments)
+
+    def arguments(self, op: Operation) -> dict[str, Any]:
+        if self.fault is None:
+            return self.yours if self.name == YOURS else {"backend": self.name}
+        sound = self.without_fault().backend(op)
+
+        def right(inputs: tuple, outputs: tuple, cotangents: tuple, **options: Any) -> tuple:
+            needs = tuple(not dtypes.is_integer(x.dtype) for x in inputs)
+            groups = [tuple(each(sound.place, x) for x in group) for group in (inputs, outputs, cotangents)]
+            parsed = op.parse_options(options, inputs[0].dtype)
+            return tuple(map(to_numpy, sound.backward(op, groups[0], groups[1], groups[2], needs, parsed)))
+
+        arguments: dict[str, Any] = {"vjp": FAULTS[self.fault].plant(right)}
+        if self.name == YOURS:  # it is asked for no more than the function under it takes
+            scope = sound.scope(op) or Scope(op)
+            arguments["supports"] = dataclasses.replace(scope.supports, options=scope.values or None)
+        if sound.cholesky_gradient != "hermitian":
+            arguments["convention"] = Convention(cholesky_gradient=sound.cholesky_gradient)
+        return arguments
+
+    def without_fault(self) -> "Subject":
+        return dataclasses.replace(self, fault=None)
+
+
+@dataclass(frozen=True)
+class Setup:
+    op_name: str
+    subject: Subject
+    dtype_name: str
+    size: int
+    family: str
+    condition: float
+    matrix: OwnMatrix | None = None
+    batch: str = "single"
+    """Or "batch"; or "shared", a batch that shares its last operand."""
+
+    @property
+    def op(self) -> Operation:
+        return catalogue.find(self.op_name)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return dtypes.parse(self.dtype_name)
+
+    @property
+    def description(self) -> str:
+        if self.matrix:
+            which = f"{self.matrix.name} ({'×'.join(map(str, self.matrix.shape))})"
+        else:
+            kind = f"condition {self.condition:g}" if self.family == CONDITIONED else self.family
+            which = f"n = {self.size}, {kind.replace('e+0', 'e').replace('e+', 'e')}"
+        return ", ".join(filter(None, [self.op_name, self.dtype_name, which, self.subject.fault]))
+
+    @cached_property
+    def scope(self) -> Scope:
+        return self.subject.without_fault().backend(self.op).scope(self.op) or Scope(self.op)
+
+    def case(self) -> Case:
+        """With the default options, no addend, and as many right-hand sides as unknowns; or as near as is claimed."""
+        op, scope = self.op, self.scope
+        if self.matrix:
+            return self._user_matrix.case(op, self.dtype, 0, scope)
+        required = sum(operand.role != "addend" for operand in op.operands)
+        count = min((count for count in scope.counts if count >= required), default=required)
+        dimensions = scope.dimensions((self.size,) * 3)
+        cores = op.core_shapes(*dimensions, op.parse_options(scope.defaults, self.dtype))[:count]
+        batch = () if self.batch == "single" else (BATCH,)
+        batches = [batch] * count if self.batch != "shared" else [batch] * (count - 1) + [()]
+        shapes = tuple(leading + core for leading, core in zip(batches, cores, strict=True))
+        family = self.family
+        if family == CONDITIONED:
+            digits, decade = f"{self.condition:.5e}".split("e")
+            family = f"condition-{float(digits):g}e{int(decade)}"
+        return Case(op, self.dtype, shapes, family, "contiguous", scope.defaults, 0)
+
+    def objection(self) -> str | None:
+        return Task(
+            case := self.case(), self._user_matrix if self.matrix else None, self.scope.objection(case)
+        ).objection()
+
+    def verify(self, check: str) -> Report:
+        """The panel's verdict is `verify`'s own."""
+        chosen: dict[str, Any] = (
+            {"matrices": [self.matrix.source]} if self.matrix else {"cases": self.case().id, "sizes": 1}
+        )
+        arguments: dict[str, Any] = chosen | self.subject.arguments(self.op)
+        report = verify(self.op_name, dtypes=self.dtype_name, checks=check, isolate=False, **arguments)
+        if fault := self.subject.fault:
+            sound = self.subject.without_fault().backend(self.op)
+            report.provenance["backend"] = f"{sound.name}: {sound.description}"
+            report.notes = (f"A fault is planted in its VJP: {fault}. {FAULTS[fault].description}",)
+            # Only the panel's own call can plant it again.
+            report.results = tuple(dataclasses.replace(result, again="") for result in report.results)
+        elif self.matrix:
+            told = self.matrix.in_users_terms
+            report.results = tuple(dataclasses.replace(result, again=told(result.again)) for result in report.results)
+        return report
+
+    @cached_property
+    def _user_matrix(self) -> UserMatrix:
+        assert self.matrix is not None
+        return self.matrix.read()

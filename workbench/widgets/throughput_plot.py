@@ -1,0 +1,100 @@
+"""The throughput panel's plot: a row for the forward pass and one for the VJP."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from workbench.widgets import drawing
+from workbench.widgets.drawing import LIMIT, Plot, decades, label, log10, ticks
+
+COLOURS = (drawing.BLUE, drawing.ORANGE, drawing.GREEN, drawing.PURPLE, drawing.VERMILION, drawing.SKY, drawing.GREY)
+MARKERS = "os^DvPX<>"
+PASSES = {"forward": "Forward", "vjp": "VJP"}
+WIDTH, HEIGHT, ACROSS, DOWN = 1.82, 1.85, 2.64, 2.65
+
+
+def throughput_plot(frame: pd.DataFrame, title: str, size: int, batch: int, peer: str | None) -> Plot:
+    """`frame` is a benchmark's. The sizes are shown at `batch`, and the batches at `size`."""
+    timed = frame[frame["status"] == "ok"]
+    passes = list(dict.fromkeys(frame["pass"]))
+    styles: dict[str, drawing.Style] = {
+        name: {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)], "markersize": 5}
+        for place, name in enumerate(dict.fromkeys(frame["backend"]))
+    }
+    plot = Plot(title, 4 * ACROSS + 0.14, 0.55 + DOWN * len(passes))
+    keys = [Line2D([], [], label=name, **styles[name]) for name in dict.fromkeys(timed["backend"])]
+    if keys:
+        plot.key(keys)
+    for row, name in enumerate(passes):
+        rows = timed[timed["pass"] == name]
+        by_size, by_batch = rows[rows["batch"] == batch], rows[rows["n"] == size]
+        titles = [f"{PASSES[name]}, batch {batch:,}", f"{PASSES[name]}, n = {size}", "Speed-up", "Roofline"]
+        axes = [plot.place(0.7 + ACROSS * at, 0.72 + DOWN * row, WIDTH, HEIGHT, text) for at, text in enumerate(titles)]
+        if rows.empty:
+            for each in axes:
+                drawing.remark(each, "nothing was timed")
+            continue
+        _rates(axes[0], by_size, "n", "order n", styles)
+        _rates(axes[1], by_batch, "batch", "matrices in the batch", styles)
+        _speedups(axes[2], by_size, peer, styles)
+        _roofline(axes[3], by_size, frame.attrs["roofline"], styles)
+    return plot
+
+
+def _lines(axes: Axes, rows: pd.DataFrame, x: str, y: str, styles: dict[str, Any]) -> None:
+    for backend, each in rows.sort_values(x).groupby("backend", sort=False):
+        axes.plot(log10(each[x]), log10(each[y]), linewidth=1.4, **styles[backend])
+
+
+def _mark_each(axes: Axes, counts: Sequence[int]) -> None:
+    marked = sorted(set(counts)) or [1]
+    ticks(axes.xaxis, list(log10(marked)), (f"{count:,}" for count in marked))
+
+
+def _rates(axes: Axes, rows: pd.DataFrame, x: str, name: str, styles: dict[str, Any]) -> None:
+    _lines(axes, rows, x, "matrices_per_s", styles)
+    _mark_each(axes, rows[x])
+    decades(axes.yaxis, log10(rows["matrices_per_s"]), least_span=1)
+    label(axes, name, "matrices a second", 0.42)
+
+
+def _speedups(axes: Axes, rows: pd.DataFrame, peer: str | None, styles: dict[str, Any]) -> None:
+    rows = rows.dropna(subset="over_peer")
+    if rows.empty:
+        drawing.remark(axes, "no peer was timed")
+        return
+    _lines(axes, rows, "n", "over_peer", styles)
+    axes.axhline(0, **LIMIT)
+    _mark_each(axes, rows["n"])
+    low, high = min(log10(rows["over_peer"]).min(), -0.35), max(log10(rows["over_peer"]).max(), 0.35)
+    steps = (1, 2, 5) if high - low < 2 else (1, 3) if high - low < 3.2 else (1,)
+    marked = [
+        factor for decade in range(-6, 7) for step in steps if low <= log10(factor := step * 10.0**decade) <= high
+    ]
+    ticks(axes.yaxis, list(log10(marked)), (f"{factor:g}×" for factor in marked), (low, high))
+    label(axes, "order n", f"over {peer or 'the fastest other'}", 0.46)
+
+
+def _roofline(axes: Axes, rows: pd.DataFrame, rooflines: dict[str, dict[str, float]], styles: dict[str, Any]) -> None:
+    rows = rows[rows["flop_per_byte"] > 0]
+    if rows.empty:
+        drawing.remark(axes, "it does no arithmetic,\nand is bound by memory")
+        return
+    _lines(axes, rows, "flop_per_byte", "gflop_per_s", styles)
+    precision = "float64" if rows["dtype"].iloc[0] in ("float64", "complex128") else "float32"
+    roofs = {device: log10([rooflines[device]["GB/s"], rooflines[device][precision]]) for device in set(rows["device"])}
+    low, high = decades(
+        axes.xaxis, [*log10(rows["flop_per_byte"]), *(peak - slope for slope, peak in roofs.values())], 5
+    )
+    for device, (slope, peak) in roofs.items():
+        x = np.array([low, peak - slope, high])
+        axes.plot(x, np.minimum(x + slope, peak), **LIMIT)
+        axes.text(
+            high, peak + 0.06, f"{device.upper()} limit", ha="right", va="bottom", color=drawing.INK, size=drawing.SMALL
+        )
+    decades(axes.yaxis, [*log10(rows["gflop_per_s"]), *(peak + 0.4 for _, peak in roofs.values())])
+    label(axes, "FLOP per byte", "GFLOP/s", 0.42)

@@ -1,0 +1,17 @@
+"""The throughput experiment's one step."""
+
+from typing import TYPE_CHECKING, Any
+
+from workbench.timing.benchmark import Run
+
+if TYPE_CHECKING:
+    import pandas
+
+BUDGET = 0.1
+"""Seconds of timing for a cell, beyond its least number of rounds: less than `benchmark` takes, to stay live."""
+
+
+def time_cell(op: str, dtype: str, n: int, batch: int, contenders: dict[str, Any]) -> "pandas.DataFrame":
+    run = Run(op, dtypes=dtype, sizes=n, batch=batch, **contenders)
+    run.budget = BUDGET
+    return run.frame(run)

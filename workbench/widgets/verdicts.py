@@ -1,0 +1,29 @@
+"""A report on one case, as the panels word it."""
+
+from workbench.reports import markup
+from workbench.reports.findings import gather
+from workbench.reports.report import Report
+from workbench.reports.result import Result
+from workbench.reports.wording import listed, one_line, outcome, subject
+
+
+def headline(report: Report, result: Result, more: str = "", lead: str = "") -> str:
+    """The verdict on the case, in the words of one result."""
+    figures = outcome(result) + more if outcome(result) else ""
+    cause = f"cause: {result.cause}" if result.status == "fail" else ""
+    why = "" if result.status in ("pass", "fail") else one_line(result.message)
+    sentence = "; ".join(filter(None, [figures, cause, why])) or result.status
+    sentence = f"{lead}{subject(result).capitalize()}: {sentence}."
+    if result.status != "pass" or report.status == "pass":
+        return markup.banner(result.status, result.status, sentence)
+    # The result that is shown must not hide a worse one.
+    others = listed(f"the {subject(each)}" for each in report.results if each.status != "pass")
+    return markup.banner(report.status, report.status, f"In {others}. Shown below is one that passes. {sentence}")
+
+
+def details(report: Report) -> str:
+    facts = [("backend", report.provenance["backend"]), *(("note", note) for note in report.notes)]
+    failed = [result for result in report.results if result.status == "fail"]
+    shown = markup.render_part("findings", gather(failed)) + markup.render_part("facts", facts)
+    again = report.results[0].again
+    return shown + (markup.code_line("this verdict", again) if again and not failed else "")
