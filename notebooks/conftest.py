@@ -1,0 +1,20 @@
+from importlib import metadata
+
+AUDITED = {"torch": "", "jax": "", "paddlepaddle": "3.3.1"}
+"""The stored audit shows the faults of that very Paddle."""
+
+
+def _is_installed(name, version):
+    try:
+        return metadata.version(name).startswith(version)
+    except metadata.PackageNotFoundError:
+        return False
+
+
+def pytest_collection_modifyitems(items):
+    """Without a framework the audit still runs, and says so; only its outputs cannot be compared."""
+    if all(_is_installed(*wanted) for wanted in AUDITED.items()):
+        return
+    for item in items:
+        if item.path.name == "audit.ipynb":
+            item.options["check"] = False
