@@ -10,8 +10,11 @@ struct WB_NARROW {
 
     WB_NARROW() = default;
     constexpr WB_NARROW(WB_RAW raw) : bits(raw.x) {}
-    template <class Number, class = char[__is_class(Number) ? -1 : 1], class = decltype(Number() * 1.0)>
+#define WB_FROM(Number) \
     WB_NARROW(Number x) : bits(wb_emulator::WB_NAMED(round_to_, )(double(x))) {}
+    WB_FROM(float) WB_FROM(double) WB_FROM(int) WB_FROM(unsigned)
+    WB_FROM(long) WB_FROM(unsigned long) WB_FROM(long long) WB_FROM(unsigned long long)
+#undef WB_FROM
     operator float() const { return wb_emulator::WB_NAMED(widen_, )(bits); }
     operator WB_RAW() const { return {bits}; }
 };
