@@ -263,7 +263,7 @@ KERNEL(cleared_by_one_block) {
 KERNEL(last_block_without_a_fence) {
     out[1 + I] = in[I];  // here
     EITHER(, __threadfence());
-    if (atomicAdd(reinterpret_cast<unsigned*>(out), 1) == 2) out[9] = out[1] + out[2] + out[3];  // here
+    if (atomicAdd(reinterpret_cast<unsigned*>(out), 1) == 2) out[0] = out[1] + out[2] + out[3];  // here
 }
 
 // race <<<1, 2>>> out[0]

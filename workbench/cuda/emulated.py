@@ -1,16 +1,22 @@
 """One function of a user's module, compiled for the emulator."""
 
 import ctypes
+from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from workbench.cuda.emulator import one_at_a_time
 from workbench.cuda.faults import Context, exception_for
 from workbench.cuda.program import ENTRY, Built, Program
 from workbench.cuda.signature import NULL, Signature
+from workbench.cuda.source.request import Request
 from workbench.cuda.staging import staged
 from workbench.cuda.supervisor import Launch, Settings, supervisor
 from workbench.cuda.variables import Variables
+
+# cudaFuncSetAttribute lasts. A launcher that calls it only once remembers that in its library, which modules share.
+_allowed_shared: dict[Path, int] = defaultdict(int)
 
 
 class Exported(ctypes.Structure):
@@ -26,19 +32,21 @@ class Exported(ctypes.Structure):
 
 
 class Emulated:
-    def __init__(
-        self, program: Program, variables: Variables, expression: str, names: Sequence[str], instrumented: bool
-    ) -> None:
-        self.source, self.expression = program.source, expression
-        self.built = program.build(expression, instrumented)
+    def __init__(self, program: Program, variables: Variables, request: Request, instrumented: bool) -> None:
+        self.source, self.expression, self._variables = program.source, request.expression, variables
+        self.built = program.build(request, instrumented)
         self._exported = Exported.load(self.built, variables)
-        self.signature = Signature.decode(expression, self._exported.codes, names)
+        self.signature = Signature.decode(self.expression, self._exported.codes, request.parameter_names)
 
     def run(self, arguments: Sequence[Any], launch: Launch | None, settings: Settings) -> tuple[Any, list[dict]]:
         """What the function returns, and the counts for each place in it."""
         values, running = self.signature.convert(arguments), supervisor()
+        if launch is None:
+            settings.allowed_dynamic_shared = max(self._variables.allowed_shared, _allowed_shared[self.built.path])
         with one_at_a_time, staged(running, values) as passed:
             report, result = running.run(self._exported.call, passed, self.expression, launch, settings)
+            if launch is None:
+                self._variables.allowed_shared = _allowed_shared[self.built.path] = report["allowed_shared"]
             failure = report.get("failure")
             if failure and (self.expression, failure["what"], failure["number"]) != ("main", "exit", 0):
                 parameters = zip(self.signature.parameters, values, strict=True)

@@ -193,7 +193,7 @@ class _Account:
             index, within = divmod(index, extent)
             inner.insert(0, within)
         subscripts = "".join(f"[{k}]" for k in (index, *inner)) if length != element or offset else ""
-        return "shared " * self.facts["region"]["shared"] + name + subscripts
+        return "shared " * (self.facts["region"]["shared"] and "shared" not in name) + name + subscripts
 
     def _bounds(self) -> str:
         if (region := self._region()) is None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from workbench.cuda.module import CudaModule
+from workbench.cuda.source.request import NeedsMoreThanAName, function_names
 from workbench.errors import NotEmulated
 
 USAGE = "%%cuda [NAME] [--checked] [-D MACRO[=VALUE]] [-I FOLDER] [--timeout SECONDS]"
@@ -42,8 +43,8 @@ def load_ipython_extension(shell: Any) -> None:
         # The first line is the magic's own, so that line numbers are those that the editor shows.
         module = CudaModule(code="\n" + cell, **options)
         # A compile error belongs under this cell. Templates must wait for their arguments.
-        for kernel in module._program.plain_kernels():
-            with suppress(NotEmulated):
+        for kernel in function_names(module._program.outline, is_kernel=True):
+            with suppress(NotEmulated, NeedsMoreThanAName):
                 module.get_function(kernel)
         shell.user_ns[name] = module
         return module

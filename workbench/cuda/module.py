@@ -20,6 +20,8 @@ from workbench.cuda.module_on_gpu import OnGpu
 from workbench.cuda.program import Program
 from workbench.cuda.signature import Parameter
 from workbench.cuda.source.preprocessing import Source
+from workbench.cuda.source.request import function_names
+from workbench.cuda.source.rewriting import variable_names
 from workbench.cuda.supervisor import Launch, Settings
 from workbench.cuda.variables import Variables
 
@@ -74,11 +76,10 @@ class CudaModule:
 
     def get_global(self, name: str) -> np.ndarray:
         """A `__constant__` or `__device__` variable, as a flat array through which it can be read and set."""
-        if not re.fullmatch(r"[\w:]+", name) or name.rpartition(":")[2] not in self._program.variable_names():
+        outline = self._program.outline
+        if name not in variable_names(outline, outline.declarations):
             raise ValueError(f"{self._title} has no variable {name!r} that can be set")
-        depth, kind, scalar, size = Exported.load(
-            self._program.build(name, False, is_variable=True), self._variables
-        ).codes
+        depth, kind, scalar, size = Exported.load(self._program.build_variable(name), self._variables).codes
         if name not in self._variables.memory:
             raise TypeError(f"{name} is a C++ object, which Python cannot read")
         dtype = Parameter(name, depth, chr(kind), scalar, size).dtype
@@ -89,7 +90,7 @@ class CudaModule:
         return Path(self._program.source.name).name
 
     def __repr__(self) -> str:
-        kernels = ", ".join(self._program.names(is_kernel=True)) or "no kernels"
+        kernels = ", ".join(function_names(self._program.outline, is_kernel=True)) or "no kernels"
         return f"<CudaModule {self._title}{', checked' * self.checked}: {kernels}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -158,14 +159,12 @@ class _Function:
 
     def __init__(self, module: CudaModule, name: str) -> None:
         self.module, self.name = module, name
-        self._parameter_names = module._program.parameter_names(module._program.function(name, self._is_kernel))
+        self._request = module._program.request(name, self._is_kernel)
 
     def _emulated(self, instrumented: bool) -> Emulated:
         module, key = self.module, (self.name, instrumented)
         if key not in module._emulated:
-            module._emulated[key] = Emulated(
-                module._program, module._variables, self.name, self._parameter_names, instrumented
-            )
+            module._emulated[key] = Emulated(module._program, module._variables, self._request, instrumented)
         return module._emulated[key]
 
     def _emulate(
@@ -182,8 +181,17 @@ class _Function:
 
         return cost_table(costs, emulated.built.path, emulated.source)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_request"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._request = self.module._program.request(self.name, self._is_kernel)
+
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name}({', '.join(self._parameter_names)}) of {self.module._title}>"
+        return (
+            f"<{type(self).__name__} {self.name}({', '.join(self._request.parameter_names)}) of {self.module._title}>"
+        )
 
 
 class CudaKernel(_Function):
@@ -210,7 +218,7 @@ class CudaKernel(_Function):
     def _for_the_gpu(self) -> OnGpu:
         module, key = self.module, (self.name, sys.modules["cupy"].cuda.runtime.getDevice())
         if key not in module._on_gpu:
-            on_gpu = OnGpu(module._program, self.name, self._parameter_names)
+            on_gpu = OnGpu(module._program, self.name)
             for name in on_gpu.symbols:
                 module.get_global(name)  # gives it its initial value
             module._on_gpu[key] = on_gpu

@@ -13,7 +13,8 @@ from workbench.cuda.nvrtc import NvrtcCompiler
 from workbench.cuda.program import Program
 from workbench.cuda.source.declarations import Declaration, Outline
 from workbench.cuda.source.preprocessing import for_nvrtc
-from workbench.cuda.source.rewriting import mutable_variables
+from workbench.cuda.source.request import request_for
+from workbench.cuda.source.rewriting import mutable_variables, variable_names
 from workbench.cuda.source.tokens import Tokens
 from workbench.resources import cache_folder, digest
 
@@ -43,20 +44,24 @@ def compile_for_gpu(program: Program, expression: str, architecture: int) -> Com
     preprocessed = for_nvrtc(program.source, program.compiler, architecture)
     outline = Outline(Tokens(preprocessed.text))
     for_the_host = [found for found in outline.declarations if _is_for_the_host(outline, found)]
-    kept = outline.needed_by(re.findall(r"\w+", expression), for_the_host)
+    request = request_for(outline, expression, is_kernel=True)
+    kept = outline.needed_by(request.words, for_the_host)
     body = _spelled(outline, kept)
     text = "".join(f"#include <{header}>\n" for header in _headers_for(body, set(preprocessed.stood_in_for)))
-    text += "#define WB_NEEDS_STD\n" * ("std" in re.findall(r"\w+", body)) + f"#include <nvrtc_prelude.h>\n{body}\n"
-    variables = [found.scope + outline.tokens[at] for found in kept for at in mutable_variables(outline, found)]
-    probe = f"wb_signature::probe<wb_signature::Signature<decltype(&{expression})>::type>"
+    text += (
+        "#define WB_NEEDS_STD\n" * ("std" in re.findall(r"\w+", body))
+        + f"#include <nvrtc_prelude.h>\n{body}\n{request.preamble}\n"
+    )
+    variables = variable_names(outline, kept)
+    probe = f"wb_signature::probe<wb_signature::Signature<decltype({request.pointer})>::type>"
     compiler = _compiler(architecture, cache_folder())
 
     def make() -> tuple[bytes, dict]:
         names = [f"&{name}" for name in variables]
-        cubin, (details, signature, *symbols) = compiler.compile(text, [expression, probe], expression, names)
+        cubin, (details, signature, *symbols) = compiler.compile(text, [request.pointer, probe], expression, names)
         codes = [int(number) for number in re.findall(r"Li(\d+)E", signature["symbol"])]
         lowered = {name: found["symbol"] for name, found in zip(variables, symbols, strict=True)}
-        return cubin, details | {"codes": codes, "variables": lowered}
+        return cubin, details | {"codes": codes, "names": request.parameter_names, "variables": lowered}
 
     return compiler.get_or_make(Kernel(digest([text]), expression), make)
 

@@ -15,12 +15,12 @@ from workbench.cuda.variables import Variables
 
 
 class OnGpu:
-    def __init__(self, program: Program, expression: str, names: Sequence[str]) -> None:
+    def __init__(self, program: Program, expression: str) -> None:
         self._cupy = import_cupy()
         compiled = compile_for_gpu(program, expression, int(self._cupy.cuda.Device().compute_capability))
         self._module = self._cupy.RawModule(path=str(compiled.path))
         self._kernel = self._module.get_function(compiled.details["symbol"])
-        self._signature = Signature.decode(expression, compiled.details["codes"], names)
+        self._signature = Signature.decode(expression, compiled.details["codes"], compiled.details["names"])
         self.symbols: dict[str, str] = compiled.details["variables"]
 
     def run(self, arguments: Sequence[Any], launch: Launch, allowed_shared: int, variables: Variables) -> None:

@@ -17,6 +17,8 @@ from workbench.cuda.supervisor import FindVariable, supervisor
 class Variables:
     def __init__(self) -> None:
         self.memory: dict[str, np.ndarray] = {}
+        self.allowed_shared = 0
+        """The most dynamic shared memory that its host code has asked for."""
         self._portable: set[str] = set()
         self._restored: dict[str, bytes] = {}
 

@@ -1,4 +1,4 @@
-// Blocks, tiles of a warp, and the ranks of a grid. What is declared here and not defined cannot be emulated:
+// Blocks, tiles, and the ranks of a grid. What is declared here and not defined cannot be emulated:
 // the linker names the line that uses it.
 #pragma once
 
@@ -85,18 +85,63 @@ private:
     }
 };
 
-template <unsigned count, class Parent = void>
-struct thread_block_tile : coalesced_group {
-    static_assert(count <= 32, "a tile of more than one warp is not emulated");
-    static_assert(count && (count & (count - 1)) == 0, "a tile's size must be a power of two");
+// A tile of several warps. They exchange values through memory that the checks do not watch.
+class warp_group {
+public:
+    warp_group(unsigned count, unsigned rank, unsigned tiles) : count(count), rank_among_groups(rank), groups(tiles) {}
 
-    thread_block_tile(unsigned rank, unsigned tiles) : coalesced_group(wb_emulator::tile_lanes(count), rank, tiles) {}
+    void sync() const { wb_emulator::tile_barrier(count); }
+    unsigned size() const { return count; }
+    unsigned thread_rank() const { return wb_emulator::rank_in_block() % count; }
+    unsigned meta_group_rank() const { return rank_among_groups; }
+    unsigned meta_group_size() const { return groups; }
+
+    // What `read` makes of all the tile's values, in the order of their ranks.
+    template <class Value, class Read>
+    auto gather(Value value, Read read) const {
+        alignas(Value) static char room[1024 * sizeof(Value)];
+        Value* values = reinterpret_cast<Value*>(room) + wb_emulator::rank_in_block() - thread_rank();
+        values[thread_rank()] = value;
+        sync();
+        const auto result = read(values);
+        sync();
+        return result;
+    }
+
+    template <class Value>
+    Value shfl(Value value, unsigned rank) const { return gather(value, [&](Value* all) { return all[rank % count]; }); }
+    template <class Value>
+    Value shfl_up(Value value, unsigned delta) const { return shfl(value, thread_rank() - (thread_rank() < delta ? 0 : delta)); }
+    template <class Value>
+    Value shfl_xor(Value value, unsigned bits) const { return shfl(value, thread_rank() ^ bits); }
+
+    int any(int predicate) const {
+        return gather(char(predicate != 0), [&](char* all) { return __builtin_memchr(all, 1, count) != nullptr; });
+    }
+    int all(int predicate) const { return !any(!predicate); }
+
+private:
+    unsigned count, rank_among_groups, groups;
+};
+
+template <unsigned count>
+using tile_base = std::conditional_t<count <= 32, coalesced_group, warp_group>;
+
+template <unsigned count, class Parent = void>
+struct thread_block_tile : tile_base<count> {
+    static_assert(count && count <= 1024 && (count & (count - 1)) == 0, "a tile's size must be a power of two");
+
+    thread_block_tile(unsigned rank, unsigned tiles)
+        : tile_base<count>(count <= 32 ? wb_emulator::tile_lanes(count) : count, rank, tiles) {}
     template <class Other>
-    thread_block_tile(const thread_block_tile<count, Other>& other) : coalesced_group(other) {}
+    thread_block_tile(const thread_block_tile<count, Other>& other) : tile_base<count>(other) {}
 
     static constexpr unsigned size() { return count; }
     static constexpr unsigned num_threads() { return count; }
 };
+
+template <unsigned = 1024>
+struct block_tile_memory {};
 
 struct grid_group {
     void sync() const;
@@ -115,6 +160,7 @@ struct grid_group {
 };
 
 inline thread_block this_thread_block() { return {}; }
+template <unsigned count> inline thread_block this_thread_block(block_tile_memory<count>&) { return {}; }
 inline grid_group this_grid() { return {}; }
 inline thread_block_tile<1> this_thread() { return {0, 1}; }
 inline coalesced_group coalesced_threads(unsigned line = __builtin_LINE()) {
@@ -131,6 +177,7 @@ inline thread_group tiled_partition(const thread_group&, unsigned count) {
 }
 
 inline void sync(const thread_group& group) { group.sync(); }
+inline void sync(const warp_group& group) { group.sync(); }
 void sync(const grid_group&);
 template <class Group> inline auto thread_rank(const Group& group) { return group.thread_rank(); }
 template <class Group> inline auto group_size(const Group& group) { return group.size(); }

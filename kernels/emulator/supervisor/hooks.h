@@ -59,6 +59,17 @@ void fence(bool whole_device) {
     if (launching && settings.finds_races) order.fence(whole_device);
 }
 
+// The race checks see it as a fence and a flag.
+void tile_barrier(unsigned count) {
+    const int level = __builtin_ctz(count / (2 * WARP_SIZE));
+    const unsigned reached = ++thread_states[current].tile_barriers[level], first = current / count * count;
+    fence(false);
+    if (settings.finds_races) order.release();
+    for (unsigned thread = first; thread < std::min(first + count, block_size()); ++thread)
+        while (is_living(thread) && thread_states[thread].tile_barriers[level] < reached) give_way();
+    if (settings.finds_races) order.acquire();
+}
+
 struct SanitizerType {
     std::uint16_t kind, info;
     char name[1];

@@ -24,6 +24,7 @@ struct ThreadState {
     unsigned turns_in_slice;
     Loop* loop;
     SiteNumber waits_at;
+    unsigned tile_barriers[6];  // how many it has reached, for tiles of 64 threads, of 128, and so on
 };
 
 inline Settings settings;

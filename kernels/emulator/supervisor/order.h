@@ -78,7 +78,8 @@ public:
     }
 
     bool is_before_now(Record earlier, bool only_read) const {
-        if (earlier.tick < block_start) return block_has_acquired && earlier.tick < blocks[block_of(earlier)].published;
+        const Tick made = earlier.tick - earlier.is_atomic();  // the atomic that publishes is itself published
+        if (earlier.tick < block_start) return block_has_acquired && made < blocks[block_of(earlier)].published;
         if (earlier.tick < last_barrier || int(earlier.thread) == current) return true;
         const Thread& self = threads[current];
         if (int(earlier.thread) / WARP_SIZE == current / WARP_SIZE) {
@@ -86,7 +87,7 @@ public:
             if (earlier.tick < std::max(whole_warp[current / WARP_SIZE][of], self.knows[of][earlier.thread % WARP_SIZE]))
                 return true;
         }
-        return self.acquired >= block_start && earlier.tick < threads[earlier.thread].published;
+        return self.acquired >= block_start && made < threads[earlier.thread].published;
     }
 
     long long block_of(Record record) const {

@@ -27,7 +27,8 @@ struct Region {
     Address begin;
     Span usable, reach;  // the pages around it, and the whole mapping; empty where the memory is not ours
     ShadowPage** shadow = nullptr;
-    std::uint64_t counted_in_launch = 0, poisoned_in_block = 0, allocated_in_call = 0;
+    std::uint64_t counted_in_launch = 0, poisoned_in_block = 0;
+    bool may_be_freed = false;
 
     bool holds(Address address, Size size) const {
         return address - begin <= layout.bytes && size <= layout.bytes - (address - begin);

@@ -10,7 +10,6 @@ namespace wb_emulator {
 constexpr Size MOST_PRINTED_BYTES = 1 << 20;  // the size of a GPU's printf buffer
 
 inline std::string printed;
-inline std::uint64_t call_serial;
 inline void* (*find_variable)(const char* name, const volatile void* initial, const Layout* layout, bool constant,
                               bool portable);
 
@@ -21,13 +20,13 @@ void* module_variable(const char* name, const volatile void* initial, Layout lay
 void* device_allocate(const char* name, Size bytes, Size element) {
     Region* region = regions.allocate(name, Space::GLOBAL, {bytes, element});
     if (!region) return nullptr;
-    region->allocated_in_call = call_serial;
+    region->may_be_freed = true;
     return reinterpret_cast<void*>(region->begin);
 }
 
 bool device_free(void* address) {
     Region* region = regions.starting_at(address);
-    if (!region || !region->allocated_in_call) return !address;
+    if (!region || !region->may_be_freed) return !address;
     if (const Address stray = region->stray_write()) fail({"stray-write", {}, stray});
     shadow.forget(*region);
     regions.release(*region);

@@ -117,7 +117,6 @@ const char* wb_run(void (*function)(const char* const*), const char* const* argu
     host_stack.end = Address(__builtin_frame_address(0));
     host_stack.begin = host_stack.end - (8 << 20);
     settings = *chosen;
-    ++call_serial;
     failure = {};
     kernel_name.clear();
     printed.clear();
@@ -127,6 +126,7 @@ const char* wb_run(void (*function)(const char* const*), const char* const* argu
 
     run_guarded(function, arguments, name, launch);
     end_launch();
+    std::fflush(stdout);
     // What was read before it was written may be why the rest went wrong.
     if (failure.what && races.unwritten.what && std::strcmp(failure.what, "race") && !std::strstr(failure.what, "barrier") &&
         std::strcmp(failure.what, "deadlock"))
@@ -139,12 +139,9 @@ const char* wb_run(void (*function)(const char* const*), const char* const* argu
 
     static Json json;
     json.text.clear();
-    json.open('{').key("printed").string(printed);
+    json.open('{').key("printed").string(printed).key("allowed_shared").number(settings.allowed_dynamic_shared);
     if (failure.what) write_failure(json, library);
     else write_costs(json, library);
-    // A function that was stopped never gets to free what it allocated.
-    for (auto next = regions.all.begin(); failure.what && next != regions.all.end();)
-        if (Region& region = next++->second; region.allocated_in_call == call_serial) regions.release(region);
     return json.close('}').text.c_str();
 }
 

@@ -148,8 +148,8 @@ class Outline:
         candidates = self.declarations if name is None else self._by_name.get(name, [])
         return [declaration for declaration in candidates if declaration.body is not None and declaration.names]
 
-    def is_kernel(self, function: Declaration) -> bool:
-        return "__global__" in self.words_of(function)
+    def is_template(self, declaration: Declaration) -> bool:
+        return "template" in self.words_of(declaration)
 
     def needed_by(self, words: Iterable[str], without: Iterable[Declaration] = ()) -> list[Declaration]:
         kept, excluded, seen = set(), set(without), set(words)

@@ -17,7 +17,8 @@ _NEEDS_A_GPU = {"wmma": "tensor cores (wmma)", "this_cluster": "thread block clu
 
 class Refusal(NamedTuple):
     place: Place
-    what: str
+    why: str | KernelError
+    """What cannot be emulated, or the error that compiling it gave."""
 
 
 class Rewriter:
@@ -203,6 +204,11 @@ def mutable_variables(outline: Outline, declaration: Declaration) -> list[int]:
         if marks[-1:] != ["const"] and tokens[declarator - 1] != "::":
             found.append(declarator)
     return found
+
+
+def variable_names(outline: Outline, among: Sequence[Declaration]) -> list[str]:
+    names = [found.scope + outline.tokens[at] for found in among for at in mutable_variables(outline, found)]
+    return list(dict.fromkeys(names))
 
 
 def function_bodies(tokens: Tokens, span: range) -> Iterator[range]:

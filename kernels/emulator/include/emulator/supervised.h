@@ -70,6 +70,8 @@ void begin_atomic(const volatile void* address, Size size, Mode mode);
 void end_atomic(bool changed);
 void fence(bool whole_device);
 void give_way();
+// For the `count` threads around this one, in more than one warp.
+void tile_barrier(unsigned count);
 
 struct Launch {
     dim3 grid, block;
