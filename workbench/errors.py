@@ -15,8 +15,11 @@ class KernelError(RuntimeError):
     """A kernel did not compile, or its launch went wrong."""
 
 
-class NotEmulated(KernelError):
-    """A function uses something that only a GPU can run. The message names it, and its line."""
+class NotEmulated(KernelError, BackendUnavailable):
+    """A function uses something that only a GPU can run, which says nothing of whether it is right.
+
+    The message names it, and its line.
+    """
 
 
 class KernelFault(KernelError):

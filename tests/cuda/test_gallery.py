@@ -43,7 +43,9 @@ def launchers():
         f"if (which == {number}) {exhibit.name}<<<{', '.join(map(str, exhibit.launch))}>>>(out, in, n);"
         for number, exhibit in enumerate(EXHIBITS)
     ]
-    code = f'#include "{GALLERY}"\nvoid launch(int which, float* out, const float* in, int n) {{ {" ".join(launches)} }}'
+    code = (
+        f'#include "{GALLERY}"\nvoid launch(int which, float* out, const float* in, int n) {{ {" ".join(launches)} }}'
+    )
     modules = [wb.CudaModule(code=code, checked=True, defines={"FAULTY": k}, timeout=0.3) for k in (1, 0)]
     return [module.get_host_function("launch") for module in modules]
 
@@ -75,7 +77,9 @@ def test_launched_by_host_code(exhibit, launchers):
 @each_exhibit
 def test_launched_from_python(exhibit):
     def launcher(faulty):
-        kernel = wb.CudaModule(GALLERY, checked=True, defines={"FAULTY": faulty}, timeout=0.3).get_function(exhibit.name)
+        kernel = wb.CudaModule(GALLERY, checked=True, defines={"FAULTY": faulty}, timeout=0.3).get_function(
+            exhibit.name
+        )
         return lambda *args: kernel(*exhibit.launch[:2], args, shared_mem=exhibit.launch[2])
 
     assert_reported(exhibit, launcher(1), launcher(0))

@@ -20,7 +20,9 @@ def module(checked):
     return wb.CudaModule(FILE, checked=checked)
 
 
-@pytest.fixture(params=["checked", pytest.param("unchecked", marks=pytest.mark.slow), pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture(
+    params=["checked", pytest.param("unchecked", marks=pytest.mark.slow), pytest.param("cuda", marks=pytest.mark.gpu)]
+)
 def launch(request):
     """The expectations are the same for a GPU."""
     if request.param == "cuda" and (reason := wb.backends.why_unavailable("cuda")):
@@ -82,7 +84,17 @@ def test_flags_locks_and_early_returns(launch):
 
 
 def test_maths_and_intrinsics(launch):
-    expected = [0.5, np.exp(4), special.erfinv(0.3), special.erfcinv(1e-20), special.ndtr(4), special.erfcx(200), 0, 1, 4]
+    expected = [
+        0.5,
+        np.exp(4),
+        special.erfinv(0.3),
+        special.erfcinv(1e-20),
+        special.ndtr(4),
+        special.erfcx(200),
+        0,
+        1,
+        4,
+    ]
     expected += [2**-21, 0, 2**31 - 1, -2, 29, 2**31, -15, 0x07050301, 15, 3, 2**32 - 1]
     out = np.zeros(len(expected))
     launch("numbers", 1, 1, out, 4)

@@ -83,7 +83,10 @@ def test_a_broken_overload_is_never_passed_over_for_another():
         ("struct S {}\n__global__ void k(float* x) {}", r"^code.cu:[12]: error"),
         ("\n__global__ void k(float* x) {\n  if (x) {\n}", r"^code.cu:2: error: this '{' is never closed"),
         ("__global__ void k(float* x) {\n  __shared__ int a = 0;\n}", r"^code.cu:2: .*no initialiser"),
-        ("__device__ float f();\n__global__ void k(float* x) { *x = f(); }", r"^code.cu:2: .*f\(\) is declared but not"),
+        (
+            "__device__ float f();\n__global__ void k(float* x) { *x = f(); }",
+            r"^code.cu:2: .*f\(\) is declared but not",
+        ),
         ('\n#include "settings.h"', r"(?s)^code.cu:2:.*settings.h.*include_dirs"),
         ("#error needs TILE", r"^code.cu:1:.*needs TILE"),
     ],
@@ -133,7 +136,9 @@ def test_includes_defines_and_an_edited_header(tmp_path):
     file.write_bytes(b"// caf\xe9\r\n#include <value.cuh>\r\n__global__ void k(T* x) {\r\n x[AT] = VALUE * N; }\r\n")
 
     def module(at=0):
-        return wb.CudaModule(file, include_dirs=folder / "include", defines={"T": "float", "N": 2, "AT": at}, checked=True)
+        return wb.CudaModule(
+            file, include_dirs=folder / "include", defines={"T": "float", "N": 2, "AT": at}, checked=True
+        )
 
     header.write_text("#define VALUE 3")
     before = module()

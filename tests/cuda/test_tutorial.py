@@ -47,7 +47,10 @@ def test_transpose(padded, checked):
 
 
 def test_reduction(checked):
-    assert module("reduction.cu", checked).get_host_function("sum_on_device<int>")(np.arange(5000, dtype=np.int32), 5000) == 12_497_500
+    assert (
+        module("reduction.cu", checked).get_host_function("sum_on_device<int>")(np.arange(5000, dtype=np.int32), 5000)
+        == 12_497_500
+    )
 
 
 def test_softmax(checked):
@@ -59,7 +62,9 @@ def test_softmax(checked):
 def test_the_counts_show_coalescing():
     n = 32
     run = module("sgemm.cu").get_host_function("run_sgemm")
-    naive, coalesced = (run.cost(version, n, n, n, 1, random(n, n), random(n, n), 0, random(n, n)) for version in (0, 1))
+    naive, coalesced = (
+        run.cost(version, n, n, n, 1, random(n, n), random(n, n), 0, random(n, n)) for version in (0, 1)
+    )
     steps = 32 * n  # warps, times turns of the loop
     for frame, sectors in ((naive, 32 + 1), (coalesced, 1 + 4)):
         [inner] = frame[frame.source.str.contains("sum +=", regex=False)].itertuples()
@@ -82,7 +87,11 @@ def test_the_counts_show_padding_and_what_nvrtc_allots():
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
-@pytest.mark.parametrize("file", [*sorted(FOLDER.glob("*.cu")), pytest.param(FOLDER.with_name("gallery.cu"), marks=pytest.mark.slow)], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "file",
+    [*sorted(FOLDER.glob("*.cu")), pytest.param(FOLDER.with_name("gallery.cu"), marks=pytest.mark.slow)],
+    ids=lambda path: path.name,
+)
 def test_nvcc_compiles_the_same_file(file, tmp_path):
     cupy = pytest.importorskip("cupy") if file.name == "gallery.cu" else None
     extra = ["-DFAULTY=1", f"-I{Path(cupy.__file__).parent}/_core/include"] if cupy else []

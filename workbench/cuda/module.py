@@ -4,7 +4,6 @@ import functools
 import numbers
 import os
 import re
-import sys
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 from workbench.arrays import is_cupy
 from workbench.cuda import limits
 from workbench.cuda.emulated import Emulated, Exported
-from workbench.cuda.gpu import has_driver
+from workbench.cuda.gpu import has_driver, import_cupy
 from workbench.cuda.module_on_gpu import OnGpu
 from workbench.cuda.program import Program
 from workbench.cuda.signature import Parameter
@@ -24,6 +23,7 @@ from workbench.cuda.source.request import function_names
 from workbench.cuda.source.rewriting import variable_names
 from workbench.cuda.supervisor import Launch, Settings
 from workbench.cuda.variables import Variables
+from workbench.errors import BackendUnavailable, KernelError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,9 +63,11 @@ class CudaModule:
     def get_function(self, name: str) -> "CudaKernel":
         """A `__global__` function, named as in C++: `"sgemm<32>"`, `"ns::scale"`."""
         kernel = CudaKernel(self, name)
-        # With a GPU, what the emulator cannot build may be meant for that.
-        if not has_driver():
+        try:
             kernel._emulated(self.checked)
+        except KernelError:
+            if not (has_driver() and kernel._builds_for_the_gpu()):
+                raise
         return kernel
 
     def get_host_function(self, name: str) -> "HostFunction":
@@ -215,8 +217,15 @@ class CudaKernel(_Function):
         _require_numpy(args, "cost() counts on the emulator")
         return with_resources(self._emulate(args, launch, allowed, counts=True), self.module._program, self.name)
 
+    def _builds_for_the_gpu(self) -> bool:
+        try:
+            self._for_the_gpu()
+        except (KernelError, BackendUnavailable):
+            return False
+        return True
+
     def _for_the_gpu(self) -> OnGpu:
-        module, key = self.module, (self.name, sys.modules["cupy"].cuda.runtime.getDevice())
+        module, key = self.module, (self.name, import_cupy().cuda.runtime.getDevice())
         if key not in module._on_gpu:
             on_gpu = OnGpu(module._program, self.name)
             for name in on_gpu.symbols:

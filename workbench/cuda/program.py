@@ -83,7 +83,8 @@ class _Build:
             kept = outline.needed_by(self.words, self.dropped)
             rewriter = Rewriter(outline, kept, count_loops=checked)
             for body, refusal in self.broken.items():
-                rewriter.refuse_body(body, refusal)
+                if any(body in declaration.span for declaration in kept):
+                    rewriter.refuse_body(body, refusal)
             text = f'{rewriter.text()}\n# 1 "<request>"\n{export}\n'
             try:
                 return Built(self.program.compiler.library(text, checked), text, rewriter.has_variables)

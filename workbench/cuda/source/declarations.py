@@ -90,8 +90,9 @@ def _name(tokens: Tokens, found: Declaration) -> None:
         before = words[: found.head.index(found.parameters)]
         found.names = set(before[-1:])
         # A member defined outside its class may be a constructor, or virtual.
-        if "::" in before[-3:-1]:
-            found.names.add(before[-4 if before[-2] == "~" else -3])
+        qualified = [word for word in before if word != "~"]
+        if len(qualified) > 2 and qualified[-2] == "::":
+            found.names.add(qualified[-3])
         return
     for place, (at, word) in enumerate(zip(found.head, words, strict=True)):
         following = words[place + 1] if place + 1 < len(words) else ";"
