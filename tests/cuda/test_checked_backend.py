@@ -1,5 +1,6 @@
 """Our own kernels in the checked build."""
 
+import functools
 import pickle
 import re
 import shutil
@@ -8,33 +9,36 @@ from math import prod
 import pytest
 
 import workbench as wb
-from tests.support import names
-from tools.kernel_coverage import kernels_by_case
+from tests.support import OPERATIONS, names
 from workbench.backends.emulator import EmulatorBackend
+from workbench.cases.plan import builtin_cases
+from workbench.checks.runner import rehearse
+from workbench.dtypes import COMPLEX64, FLOAT32
 from workbench.resources import KERNELS
+from workbench.verification import CHECKS
 
 SOURCES = KERNELS / "cuda"
 
 
-def form_of(kernel):
-    """An instantiation, less its dtype but for whether that is complex."""
-    return re.sub(r"\b(float|double|__half|__nv_bfloat16|signed char|int)\b", "T", kernel.expression)
-
-
 def covering_cases():
-    """The smallest cases that launch each kernel in each size class, with a tile that is not full."""
+    """For each kernel that single precision launches, the smallest case that does, with a tile that is not full.
+
+    Complex numbers take their own paths only in `eig`. The slow test has every dtype.
+    """
 
     def preference(case):
-        has_full_tile = all(extent % 4 == 0 for shape in case.shapes for extent in shape[-1:])
         size = sum(map(prod, case.shapes))
-        return case.dtype.name not in ("float32", "complex64"), size < 9 or has_full_tile, size, case.id
+        return size < 9 or all(extent % 4 == 0 for shape in case.shapes for extent in shape[-1:]), size
 
-    seen, chosen = set(), {}
-    for case, kernels in sorted(kernels_by_case("emulator").items(), key=lambda item: preference(item[0])):
-        forms = set(map(form_of, kernels))
-        if forms - seen and not case.family.broken:
-            seen |= forms
-            chosen[case] = kernels
+    backend, seen, chosen = wb.backends.get("emulator"), set(), {}
+    for op in OPERATIONS:
+        kinds = [FLOAT32, COMPLEX64] if op.name == "eig" else [FLOAT32 if FLOAT32 in op.dtypes else COMPLEX64]
+        cases = [case for case in builtin_cases(op, kinds, "quick", 0) if case.family_name == "random"]
+        for case in sorted(cases, key=preference):
+            kernels = set(backend.kernels_for([functools.partial(rehearse, case, CHECKS)]))
+            if kernels - seen and all(map(all, case.shapes)):
+                seen |= kernels
+                chosen[case] = kernels
     return chosen
 
 
@@ -48,7 +52,7 @@ def test_every_kernel_is_clean_in_every_size_class():
     assert {
         re.match(r"wb::(\w+)", kernel.expression)[1] for kernels in cases.values() for kernel in kernels
     } == declared
-    report = wb.verify(cases=[case.id for case in cases], level="full", checked=True)
+    report = wb.verify(cases=[case.id for case in cases], checked=True, isolate=False)
     assert set(report.to_frame().case) == {case.id for case in cases}
     assert report.status == "pass", report
 
@@ -82,7 +86,7 @@ def test_every_case_is_clean(op):
 )
 def test_a_planted_fault_is_found(tmp_path, file, old, new, op, words):
     sources = shutil.copytree(SOURCES, tmp_path / "kernels")
-    before, found, after = (sources / file).read_text().rpartition(old)
+    before, found, after = (sources / file).read_text().partition(old)
     assert found
     (sources / file).write_text(before + new + after)
     backend = pickle.loads(pickle.dumps(EmulatorBackend(sources, checked=True)))

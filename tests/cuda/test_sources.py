@@ -52,7 +52,7 @@ def result_of(module, name="k"):
         ("tensor", "code.cu:14: .*tensor cores"),
         ("whole_grid", "code.cu:19: .*grid-wide sync"),
         ("draw", r"code.cu:21: .*curandState.*<curand_kernel.h> \(code.cu:2\)"),
-        ("parent", "code.cu:22: a launch from within a kernel"),
+        ("parent", "code.cu:22: .*a launch from within a kernel"),
     ],
 )
 def test_what_cannot_be_emulated_is_refused_by_name_and_line(mixed, name, words):

@@ -49,7 +49,7 @@ def test_a_right_sgemm_passes():
 
 
 def test_reading_c_when_beta_is_zero():
-    assert "β = 0" in only_finding(verify_sgemm(spares_c=False))
+    assert "reads c when beta=0" in only_finding(verify_sgemm(spares_c=False))
 
 
 def test_a_missing_edge_check():

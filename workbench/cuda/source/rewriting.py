@@ -74,7 +74,7 @@ class Rewriter:
                 self._replace(range(at, tokens.after(at + 1)), "")
             elif word == "__shared__":
                 self._shared(at, declaration.span, in_function=any(at in body for body in bodies))
-            elif word == "<<" and tokens[at + 1] == "<" and tokens[at - 1] != "operator":
+            elif _begins_launch(tokens, at):
                 self._launch(at)
             elif word in _ASM:
                 self._asm(at)
@@ -100,6 +100,11 @@ class Rewriter:
             ]
             self._surround(body, after=f" ::wb_emulator::enter_kernel{bounds[0] if bounds else '()'};")
             self._surround(tokens.partner[body], before="::wb_emulator::reach_kernel_end(); ")
+        if "__host__" not in tokens.words[head.start : body]:
+            for at in range(body, tokens.partner[body]):
+                if _begins_launch(tokens, at):
+                    self.refuse_body(body, Refusal(tokens.places[at], "a launch from within a kernel"))
+                    break
         if self._count_loops and "constexpr" not in tokens.words[head.start : body]:
             for at in range(body, tokens.partner[body]):
                 if tokens[at] in ("for", "while", "do") and at not in self._loops:
@@ -225,6 +230,10 @@ def function_bodies(tokens: Tokens, span: range) -> Iterator[range]:
             yield range(body, tokens.after(body))
             at = tokens.partner[body]
         at += 1
+
+
+def _begins_launch(tokens: Tokens, at: int) -> bool:
+    return tokens[at] == "<<" and tokens[at + 1] == "<" and tokens[at - 1] != "operator"
 
 
 def _body_after(tokens: Tokens, qualifier: int) -> int | None:
