@@ -114,9 +114,8 @@ def memory() -> None:
         a = Draw(np.random.default_rng(0), dtypes.FLOAT64).conditioned((4, n, n), 10)
         tracemalloc.start()
         report = wb.gradcheck(np.linalg.inv, lambda i, o, c: (-o[0].mT @ c[0] @ o[0].mT,), a)
-        print(
-            f"inv of 4×{n}×{n}: {report.status}, peak memory {tracemalloc.get_traced_memory()[1] / a.nbytes:.0f} times the input"
-        )
+        peak = tracemalloc.get_traced_memory()[1]
+        print(f"inv of 4×{n}×{n}: {report.status}, peak memory {peak / a.nbytes:.0f} times the input")
         tracemalloc.stop()
 
 
@@ -132,9 +131,7 @@ def main() -> None:
     with np.errstate(all="ignore"), threadpool_limits(1):
         for title, problems in (("The catalogue's rules", catalogue_problems), ("Other functions", other_problems)):
             print(f"== {title}")
-            frames.append(
-                trials(problems(parsed.seed), parsed.seed, parsed.peers, parsed.every)
-            )
+            frames.append(trials(problems(parsed.seed), parsed.seed, parsed.peers, parsed.every))
             summarise(frames[-1])
     if parsed.csv:
         pandas.concat(frames).to_csv(parsed.csv, index=False)

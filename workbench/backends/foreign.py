@@ -81,7 +81,7 @@ class ForeignBackend(Backend):
         groups = self._rebased(op, inputs, 1), self._rebased(op, outputs, 1), convention.conjugated(cotangents)
         gradients, _ = self._call(
             "gradient",
-            lambda *given: self.call_vjp(op, *given, needs, options),
+            lambda x, y, y_bar: self.call_vjp(op, x, y, y_bar, needs, options),
             groups,
             [x.dtype for x in inputs],
             needs,

@@ -151,7 +151,7 @@ class JaxBackend(FrameworkBackend):
         return a.diagonal(self.single_offset(k), -2, -1)
 
     def set_diag(self, a: Array, diagonals: Array, *, k: Any) -> Array:
-        rows, columns = np.eye(*a.shape[-2:], self.single_offset(k)).nonzero()
+        rows, columns = np.eye(a.shape[-2], a.shape[-1], self.single_offset(k)).nonzero()
         a, diagonals = self.on_one_batch([a, diagonals], [2, 1])
         return a.at[..., rows, columns].set(diagonals)
 

@@ -69,7 +69,7 @@ class PaddleBackend(FrameworkBackend):
     def call_forward(self, op: Operation, inputs: Sequence[Array], options: Mapping[str, Any]) -> Any:
         return self._if_registered(super().call_forward, op, inputs, options)
 
-    def call_vjp(self, *arguments: Any) -> Any:  # type: ignore[override]
+    def call_vjp(self, *arguments: Any) -> Any:
         return self._if_registered(super().call_vjp, *arguments)
 
     def _if_registered(self, call: Callable[..., Any], *arguments: Any) -> Any:

@@ -24,11 +24,11 @@ class Sketch(NamedTuple):
         op, shapes = case.op, case.shapes
         sizes = sorted({1, *(n for shape in shapes for n in shape[-2:])})
         for sides in sizes if shapes and len(shapes[0]) >= 2 else []:
-            dimensions = (*shapes[0][-2:], sides)
-            pairs = list(zip(shapes, op.core_shapes(*dimensions, case.options), strict=False))  # type: ignore[call-arg]
+            dimensions = shapes[0][-2], shapes[0][-1], sides
+            pairs = list(zip(shapes, op.core_shapes(*dimensions, case.options), strict=False))
             if all(shape[max(len(shape) - len(core), 0) :] == core for shape, core in pairs):
                 batches = tuple(shape[: len(shape) - len(core)] for shape, core in pairs)
-                return cls(case, dimensions, batches, case.family_name, case.layout, case.written_options)  # type: ignore[arg-type]
+                return cls(case, dimensions, batches, case.family_name, case.layout, case.written_options)
         return cls(
             case, None, tuple(op.batches(shapes, case.options)), case.family_name, case.layout, case.written_options
         )

@@ -14,7 +14,7 @@ from workbench.ops.ratios import Measure
 
 
 def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
-    case, inputs = trial.case, trial.inputs
+    case, inputs, whole = trial.case, trial.inputs, outputs[0]
     healthy = _check_failures(trial, outputs, info)
     for x in outputs:
         bad = ~np.isfinite(lift(x)) & healthy.reshape(healthy.shape + (1,) * (x.ndim - healthy.ndim))
@@ -47,8 +47,21 @@ def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
         place = tuple(int(axis) for axis in np.argwhere(wrong)[0])
         place = place if chosen is None else (int(chosen[place[0]]), *place[1:])
         message += f"; {wrong.sum()} of {wrong.size} are over it, the first at {place}"
-    cause = Cause(measure.cause, measure.evidence) if measure.cause else _fit(trial, inputs, outputs)
+    cause = (
+        Cause(measure.cause, measure.evidence)
+        if measure.cause
+        else _erratic(trial, whole) or _fit(trial, inputs, outputs)
+    )
     return Verdict("fail", message, cause.name, _worst(measure), measure.limit, evidence=cause.evidence)
+
+
+def _erratic(trial: Trial, first: np.ndarray) -> Cause | None:
+    """Sums in no fixed order differ in their last digits, which is no fault."""
+    change = abs(lift(trial.forward()[0][0]).astype(complex) - lift(first))
+    last_digits = 0 if dtypes.is_integer(first.dtype) else 100 * dtypes.eps(first.dtype)
+    if np.nanmax(change) > last_digits * np.nanmax(abs(lift(first))):
+        return Cause("nondeterministic", "The same call gives another result each time.")
+    return None
 
 
 def _fit(trial: Trial, inputs: tuple, outputs: tuple) -> Cause:

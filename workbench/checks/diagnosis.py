@@ -16,6 +16,7 @@ from workbench.reports.result import Result
 
 MOST_ROUNDS = 8
 REPEATS = 2
+NO_PIVOTING = Cause("pivoting", "It fails on a tiny leading entry, and passes on a matrix that needs no pivoting.")
 
 
 class Failure(NamedTuple):
@@ -68,6 +69,8 @@ class Inquiry(Shrinker):
 
         self._shrink()
         cause = self._name(own, reruns) if self.kind == "values" else own
+        if own.name == "error" and self.example.family in ("permutation", "tiny-leading") and self._lacks_pivoting():
+            cause = NO_PIVOTING
         evidence = " ".join(dict.fromkeys(filter(None, [cause.evidence, *(f.evidence for f in self.features)])))
 
         def shares(other: Failure) -> bool:
@@ -96,19 +99,20 @@ class Inquiry(Shrinker):
         if own.name not in ("scale", "zero", "unwritten"):
             if self._lacks_pivoting():
                 self.features.clear()
-                return Cause(
-                    "pivoting", "It fails on a tiny leading entry, and passes on a matrix that needs no pivoting."
-                )
+                return NO_PIVOTING
             if own.name == "conjugate" or self._needs_imaginary_parts():
                 return self._conjugate(own)
+        if "shape" in causes and own.name == "zero":
+            return Cause("shape")
         if "batch" in causes:
             return own if own.name == "batch" else Cause("batch")
         if own.name not in ("unknown", "precision", "non-finite"):
             return own
         if any(v and abs(v.ratio / self.result.ratio - 1) > 0.01 for v in reruns if self.result.ratio > 0):
             return Cause("nondeterministic", "The same case gives another error each time.")
-        if name := next((name for name in ("option", "shape") if name in causes and own.name != "precision"), None):
-            return Cause(name)
+        for name in ("option", "shape"):
+            if name in causes and own.name != "precision":
+                return Cause(name)
         if own.name == "unknown" and self._passes(self.example._replace(family="symmetric")):
             return Cause("transpose", "The same case passes when the matrix is Hermitian.")
         on_diagonal = self._verdict(self.example._replace(family="diagonal")) if own.name == "unknown" else None
@@ -118,7 +122,10 @@ class Inquiry(Shrinker):
 
     def _lacks_pivoting(self) -> bool:
         sketch = self.example._replace(dimensions=self.scope.dimensions((6, 6, 2)))
-        return self._passes(sketch._replace(family="dominant")) and self._fails(sketch._replace(family="tiny-leading"))
+        if not self._passes(sketch._replace(family="dominant")):
+            return False
+        verdict = self._remembered(sketch._replace(family="tiny-leading"))
+        return verdict is not None and verdict.status == "fail"
 
     def _needs_imaginary_parts(self) -> bool:
         case = self.example.origin

@@ -104,10 +104,10 @@ def _confined(truth: Truth) -> Cause | None:
     for side, mask in (("upper", offsets >= 0), ("lower", offsets <= 0)):
         if right_outside(mask):
             return Cause("triangle", f"Only the {side} triangle is wrong.")
-    if right_outside(offsets != 0):
-        return Cause("diagonal", "Only the diagonal is right.")
     if got.shape[-1] == got.shape[-2] and truth.agrees(got, hermitian_part):
         return Cause("symmetry", "Its Hermitian part is right, and the rest is not.")
+    if right_outside(offsets != 0):
+        return Cause("diagonal", "Only the diagonal is right.")
     return None
 
 

@@ -192,7 +192,7 @@ def _judge_form(comparison: Comparison, gradient: np.ndarray) -> Verdict | None:
         survey.reach.reshape(survey.items, -1), axis=1, where=survey.reach.reshape(survey.items, -1) > 0, initial=np.inf
     )
     tolerance = (comparison.limit * comparison.allowed / reach).reshape(survey.batch)
-    above = ~np.tri(*gradient.shape[-2:], dtype=bool)
+    above = ~np.tri(gradient.shape[-2], gradient.shape[-1], dtype=bool)
     if survey.structure == "hermitian":
         return judge_form(gradient, tolerance, survey.loss.subject.convention.cholesky_gradient, [above, above.T])
     if survey.structure == "symmetric":

@@ -168,7 +168,7 @@ class Comparison:
         """By halving: the error along a direction is the sum of that along its parts."""
         survey, item = self.survey, self._worst
         misses = (survey.sounding.along(self.got) - survey.sounding.slopes.value)[:, item]
-        v, total = survey.sounding.directions[np.argmax(abs(misses))], misses[np.argmax(abs(misses))]
+        v, total = survey.sounding.directions[int(np.argmax(abs(misses)))], misses[np.argmax(abs(misses))]
         usable = (np.tril(v) if is_mirrored(survey.structure) else v).reshape(survey.items, -1)
         suspects = np.flatnonzero(usable[item]) + item * usable.shape[1]
         while len(suspects) > 1:

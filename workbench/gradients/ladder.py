@@ -69,7 +69,7 @@ def measure(change: Change, magnitude: np.ndarray, top: np.ndarray, eps: float) 
             unmoved = (sizes[-WITNESSES - 2 :] + bends[-WITNESSES - 2 :] == 0).all(axis=0) & ~(sizes > 0).any(axis=0)
             if ((errors <= GOOD_ENOUGH * sizes).any(axis=0) | unmoved).all():
                 break
-    return _choose(*np.array(rows).swapaxes(0, 1), floor=floor, magnitude=magnitude, eps=eps)
+    return _choose(np.array(rows).swapaxes(0, 1), magnitude, eps)
 
 
 def _worst_from(departures: np.ndarray) -> np.ndarray:
@@ -88,17 +88,8 @@ def _errors(
     return np.where(np.isnan(errors), np.inf, errors)
 
 
-def _choose(
-    steps: np.ndarray,
-    values: np.ndarray,
-    odds: np.ndarray,
-    evens: np.ndarray,
-    sizes: np.ndarray,
-    bends: np.ndarray,
-    floor: np.ndarray,
-    magnitude: np.ndarray,
-    eps: float,
-) -> Slopes:
+def _choose(ladder: np.ndarray, magnitude: np.ndarray, eps: float) -> Slopes:
+    (steps, values, odds, evens, sizes, bends), floor = ladder, eps * magnitude
     items, all_errors = np.arange(len(floor)), _errors(steps, values, odds, evens, floor + eps * np.nan_to_num(sizes))
     frozen = sizes + bends == 0
     moved = (sizes + bends > 0).any(axis=0)
@@ -107,16 +98,16 @@ def _choose(
     trusted = (errors < TRUSTED * sizes) | (errors * steps <= 1000 * floor)
     errors = np.where(~trusted & trusted.any(axis=0), np.inf, errors)
 
-    # Rounding's departures stay as they are under finer steps, where those of kinks nearby fall.
     departures = np.maximum(odds, evens)
-    levels_off = np.roll(_worst_from(departures), -3, axis=0) > 0.4 * np.roll(_worst_from(departures), -2, axis=0)
-    best = np.zeros(len(floor), int)
+    best, peak = np.zeros(len(floor), int), np.zeros(len(floor))
     for k in range(1, len(steps)):
-        held = errors[best, items]
-        # A finer step may sharpen a slope that only rounding blurs, but not overturn it.
+        held, peak = errors[best, items], np.fmax(peak, departures[k] / steps[k])
+        # A finer step may sharpen a slope that only rounding blurs, but not overturn it. Rounding shows as jumps:
+        # on the way down the slopes grow wild, which they do not between kinks.
         rounded = (held < CREDIBLE * sizes[best, items]) & (held * steps[best, items] < COARSEST_ROUNDING * magnitude)
         overturns = abs(values[k] - values[best, items]) > 4 * (held + errors[k])
-        best = np.where((errors[k] < held) & ~(overturns & rounded & levels_off[best, items]), k, best)
+        better = (errors[k] < held) & ~(overturns & rounded & (peak > 10 * held))
+        best, peak = np.where(better, k, best), np.where(better, 0, peak)
     finest = errors.argmin(axis=0)
     finest_value, finest_error = values[finest, items], errors[finest, items]
 
@@ -147,7 +138,7 @@ def _roughness(steps: np.ndarray, departures: np.ndarray, floor: np.ndarray, err
         steady = (run.max(axis=0) < 1.05 * run.min(axis=0)) & (run[0] > 0.2) & (run[0] < 1.1 * SHRINK)
         # Unless a finer step got clear of it.
         strength = departures[last - STEADY_STEPS + 1] / steps[last - STEADY_STEPS + 1]
-        binding = (departures[last + 1] > 1000 * floor) & (error > strength / 100)
-        binding &= (run[0] >= 1.1) | (last >= len(falls) - 2)
+        binding = np.where(run[0] < 1.1, last >= len(falls) - 2, error > strength / 100)
+        binding &= departures[last + 1] > 1000 * floor
         found = np.where(steady & binding, np.where(run[0] < 1.1, JUMP, KINK), found)
     return found

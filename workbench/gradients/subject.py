@@ -91,7 +91,7 @@ class Subject:
             ]
             given = [self._handed(inputs, numbers), *map(self._handed, groups[1:])]
             try:
-                gradients = [fetched("gradient", g) for g in as_tuple(self._pull_back(*given, needs))]
+                gradients = [fetched("gradient", g) for g in as_tuple(self._pull_back(given, needs))]
             except Malformed as error:
                 raise Settled("fail", str(error), "shape") from error
             except (Exception, SystemExit) as error:
@@ -111,7 +111,8 @@ class Subject:
         specs = [Spec(x.shape, x.dtype) if needed else None for x, needed in zip(inputs, needs, strict=True)]
         return convention.conjugated(fetch("gradient", gradients, specs))
 
-    def _pull_back(self, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> Any:
+    def _pull_back(self, given: Sequence[tuple], needs: tuple) -> Any:
+        inputs, outputs, cotangents = given
         if self.vjp is None:
             return self.library.differentiate(
                 lambda *x: as_tuple(self.f(*x, **self.options)), inputs, cotangents, needs

@@ -1,0 +1,137 @@
+"""Foreign code that ends or hangs its process, in real workers."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+import workbench as wb
+
+CASES = [f"inv/float64/{n}x{n}/random/contiguous/-/s0" for n in (2, 3, 4)]
+
+
+def workers(parent=None):
+    def is_worker(process):
+        try:
+            return "LokyProcess" in " ".join(process.cmdline())
+        except psutil.Error:
+            return False
+
+    return list(filter(is_worker, psutil.Process(parent).children(recursive=True)))
+
+
+def at_size_3(misdeed):
+    def forward(a):
+        if len(a) == 3:
+            misdeed()
+        return np.linalg.inv(a)
+
+    return forward
+
+
+@pytest.mark.parametrize(
+    ("misdeed", "cause", "words"),
+    [
+        (lambda: ctypes.string_at(0), "crash", "by SIGSEGV (test_isolation.py, line"),
+        (
+            lambda: (os.write(2, b"illegal value\n"), os._exit(0)),
+            "crash",
+            "with status 0\nits last words: illegal value",
+        ),
+        (lambda: sys.exit(4), "crash", "exit(4)"),
+        (lambda: ctypes.PyDLL(None).sleep(600), "timeout", "had not returned after 2 s"),  # with the GIL held
+    ],
+    ids=["segfault", "exit", "SystemExit", "hang"],
+)
+def test_it_costs_that_case_only(misdeed, cause, words):
+    report = wb.verify("inv", forward=at_size_3(misdeed), cases=CASES, timeout=2)
+    assert [(result.status, result.cause) for result in report.results] == [
+        ("pass", None),
+        ("fail", cause),
+        ("pass", None),
+    ]
+    assert words in report.results[1].message
+    assert workers() == []
+
+
+def test_a_crash_in_the_vjp_leaves_the_forward_verdict():
+    report = wb.verify(
+        "inv",
+        forward=np.linalg.inv,
+        vjp=lambda *arguments: os.abort(),
+        cases=CASES[:1],
+        supports=wb.Supports(multiple_of=2),
+    )
+    assert [(result.check, result.cause) for result in report.results] == [("forward", None), ("gradient", "crash")]
+
+
+def test_an_error_that_outlives_its_call_costs_that_case_only():
+    state = []
+
+    def like_a_broken_context(a):
+        state.extend([True] * (len(a) == 3))
+        if state:
+            raise RuntimeError("an illegal memory access was encountered")
+        return np.linalg.inv(a)
+
+    report = wb.verify("inv", forward=like_a_broken_context, cases=CASES)
+    assert [result.status for result in report.results] == ["pass", "fail", "pass"]
+
+
+def test_code_that_always_hangs_is_given_up_on():
+    report = wb.verify("inv", forward=lambda a: time.sleep(600), dtypes="float32", timeout=0.1)
+    assert [result.cause for result in report.results[:4]] == ["timeout"] * 3 + [None]
+    assert {result.status for result in report.results[3:]} == {"inconclusive"}
+
+
+def test_in_place_for_a_debugger_and_for_what_cannot_be_sent():
+    lock, seen = threading.Lock(), set()
+
+    def forward(a):
+        with lock:
+            seen.add(os.getpid())
+        return np.linalg.inv(a)
+
+    with pytest.raises(TypeError, match="isolate=False"):
+        wb.verify("inv", forward=forward, cases=CASES)
+    assert wb.verify("inv", forward=forward, cases=CASES, isolate=False).status == "pass"
+    assert seen == {os.getpid()}
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_keeps_its_results_and_leaves_no_process(tmp_path, how):
+    (tmp_path / "slow.py").write_text(
+        "import numpy, pathlib, subprocess\n"
+        "def inv(a):\n"
+        "    if len(a) == 3:\n"
+        "        child = subprocess.Popen(['sleep', '600'])\n"
+        "        pathlib.Path('stuck').touch()\n"
+        "        child.wait()\n"
+        "    return numpy.linalg.inv(a)\n"
+    )
+    command = [sys.executable, "-m", "workbench", "verify", "inv", "--forward", "slow.py:inv", "--report", "out.json"]
+    run = subprocess.Popen(
+        command + [f"--case={case}" for case in CASES],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
+    )
+    while not (tmp_path / "stuck").exists() and run.poll() is None:
+        time.sleep(0.05)
+    descendants = psutil.Process(run.pid).children(recursive=True)
+    assert "sleep" in [process.name() for process in descendants]
+    run.send_signal(how)
+    output = run.communicate(timeout=60)[0]
+    assert [process for process in psutil.wait_procs(descendants, 10)[1] if process.status() != "zombie"] == []
+    if how == signal.SIGINT:
+        report = wb.load_report(tmp_path / "out.json")
+        assert (run.returncode, report.partial, report.status, len(report.results)) == (130, True, "inconclusive", 1)
+        assert "partial" in output.lower()
