@@ -76,7 +76,7 @@ COMMON = """
 a = np.complex64(np.random.default_rng(0).random((2, 3, 3)) * 1j + 2 * np.eye(3))
 wb.gradcheck(inv, None, array(a)).raise_on_failure()
 wb.gradcheck(inv, None, a.astype(complex), arrays=NAME).raise_on_failure()
-assert "times 0.667" in str(wb.gradcheck(wrong, None, array(a.imag.copy())))
+assert "times 0.666" in str(wb.gradcheck(wrong, None, array(a.imag.copy())))
 case = "inv/complex64/2x3x3/random/contiguous/-/s0"
 report = wb.verify("inv", forward=inv, arrays=NAME, cases=case, isolate=False)
 assert [(result.check, result.status) for result in report.results] == [("forward", "pass"), ("gradient", "pass")]

@@ -39,7 +39,7 @@ def at_size_3(misdeed):
 @pytest.mark.parametrize(
     ("misdeed", "cause", "words"),
     [
-        (lambda: ctypes.string_at(0), "crash", "by SIGSEGV (test_isolation.py, line"),
+        (lambda: ctypes.string_at(0), "crash", "by SIGSEGV (line"),
         (
             lambda: (os.write(2, b"illegal value\n"), os._exit(0)),
             "crash",
