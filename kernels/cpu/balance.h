@@ -100,7 +100,8 @@ void balance(Tile<Entries> h, Tile<Entries> z, Index n, Reals* scales) {
             for (Index i = 0; i < n; ++i)
                 for (Index j = 0; j < n; ++j) {
                     Reals* target = reinterpret_cast<Reals*>(&h(places[i][lane], places[j][lane]));
-                    for (int part = 0; part < PARTS; ++part) target[part][lane] = reinterpret_cast<Reals*>(&z(i, j))[part][lane];
+                    for (int part = 0; part < PARTS; ++part)
+                        target[part][lane] = reinterpret_cast<Reals*>(&z(i, j))[part][lane];
                 }
     }
     for (Index i = 0; i < n; ++i)

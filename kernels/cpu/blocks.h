@@ -39,10 +39,12 @@ WB_INLINE void subtract_rows(Lookahead& ahead, Tile<T> c, Tile<T> a, Tile<T> b, 
 
 // C −= A·B, or A·conj(B).
 template <bool CONJUGATE_B = false, class T>
-void subtract_product(Lookahead& ahead, const Tile<T>& c, const Tile<T>& a, const Tile<T>& b, Index rows, Index columns, Index depth) {
+void subtract_product(Lookahead& ahead, const Tile<T>& c, const Tile<T>& a, const Tile<T>& b, Index rows, Index columns,
+                      Index depth) {
     if (depth == 0) return;
     Index i = 0;
-    for (; i + PANEL <= rows; i += PANEL) subtract_rows<PANEL, CONJUGATE_B>(ahead, c.from(i, 0), a.from(i, 0), b, columns, depth);
+    for (; i + PANEL <= rows; i += PANEL)
+        subtract_rows<PANEL, CONJUGATE_B>(ahead, c.from(i, 0), a.from(i, 0), b, columns, depth);
     for (; i < rows; ++i) subtract_rows<1, CONJUGATE_B>(ahead, c.from(i, 0), a.from(i, 0), b, columns, depth);
 }
 
@@ -54,7 +56,9 @@ struct Triangle {
     Index n;
     bool upper;
 
-    WB_INLINE Triangle transposed(bool when = true) const { return {entries.transposed(when), divisors, n, upper != when}; }
+    WB_INLINE Triangle transposed(bool when = true) const {
+        return {entries.transposed(when), divisors, n, upper != when};
+    }
     WB_INLINE Triangle leading(Index order) const { return {entries, divisors, order, upper}; }
 
     // X ← A⁻¹·X. An upper triangle is a lower one read backwards.

@@ -32,9 +32,10 @@ struct Cholesky {
     }
 
 private:
-    WB_INLINE static void factor_panel(Lookahead& ahead, Tile<Entries> a, Index height, Index width, Index first, Ints& status) {
+    WB_INLINE static void factor_panel(Lookahead& ahead, Tile<Entries> a, Index height, Index width, Index first,
+                                       Ints& status) {
         Reals reciprocals[PANEL];
-        const auto eliminate = [&](Index i, Entries (&row)[PANEL], Index count) {
+        const auto eliminate = [&](Index i, Entries(&row)[PANEL], Index count) {
 #pragma GCC unroll 4
             for (Index j = 0; j < count; ++j) {
                 Entries sum = a(i, j);
@@ -78,14 +79,16 @@ struct CholeskyVjp {
         const Tile<Entries> stored = group.loaded(FACTOR_BAR, n, n, part), s = stored.transposed(upper);
         Ints status = has_non_finite(l, n, Part::LOWER) & NON_FINITE;
         clear_above_diagonal(s, n);
-        for (Index first = 0; first < n; first += PANEL) clear_above_diagonal(l.from(first, first), min(PANEL, n - first));
+        for (Index first = 0; first < n; first += PANEL)
+            clear_above_diagonal(l.from(first, first), min(PANEL, n - first));
 
         // S ← −Φ(Lᵀ·conj(L̄)), the conjugate of −Φ(Lᴴ·L̄). A strip of it needs only the rows of L̄ from its own on.
         const Tile<Entries> strip = group.tile(PANEL, n);
         for (Index top = 0; top < n; top += PANEL) {
             const Index height = min(PANEL, n - top), end = top + height;
             strip.fill(height, end, Entries{});
-            subtract_product<COMPLEX>(group.ahead, strip, l.from(top, top).transposed(), s.from(top, 0), height, end, n - top);
+            subtract_product<COMPLEX>(group.ahead, strip, l.from(top, top).transposed(), s.from(top, 0), height, end,
+                                      n - top);
             for (Index i = top; i < end; ++i) {
                 for (Index j = 0; j < i; ++j) s(i, j) = strip(i - top, j);
                 s(i, i) = strip(i - top, i) * Real(0.5);

@@ -84,7 +84,8 @@ private:
         t(j, j) = as<Complexes>(reals(1));
         for (Index i = j - 1; i >= 0; --i) {
             const Complexes gap = value - t(i, i);
-            Complexes x = Divisor<Complexes>(select(abs1(gap) < least_gap, as<Complexes>(least_gap), gap)).divide(t(i, j));
+            Complexes x =
+                Divisor<Complexes>(select(abs1(gap) < least_gap, as<Complexes>(least_gap), gap)).divide(t(i, j));
             t(i, j) = x;
             if (const Mask large = largest_part(x) > 16; any(large)) {
                 const Reals shrink = large ? unit_scale(largest_part(x)) : reals(1);
@@ -121,7 +122,8 @@ private:
         const Reals stretch = 1 / sqrt(squared_norm);
         for (Index i = 0; i < n; ++i) {
             const Complexes mirror = conj(v(i, max(j - 1, Index(0))));
-            v(i, j) = select(imaginary == 0, as<Complexes>(v(i, j).re * stretch), select(imaginary < 0, mirror, v(i, j)));
+            v(i, j) =
+                select(imaginary == 0, as<Complexes>(v(i, j).re * stretch), select(imaginary < 0, mirror, v(i, j)));
         }
     }
 };
@@ -132,8 +134,10 @@ struct EigVjp {
     static constexpr int RANKS[] = {2, 1, 2, 1, 2};
 
     static void run(Group group, Index n) {
-        const Tile<Complexes> v = group.loaded<Complexes>(MATRIX, n, n), work = group.loaded<Complexes>(VECTORS_BAR, n, n);
-        const Tile<Complexes> w = group.loaded<Complexes>(VALUES, n, 1), w_bar = group.loaded<Complexes>(VALUES_BAR, n, 1);
+        const Tile<Complexes> v = group.loaded<Complexes>(MATRIX, n, n),
+                              work = group.loaded<Complexes>(VECTORS_BAR, n, n);
+        const Tile<Complexes> w = group.loaded<Complexes>(VALUES, n, 1),
+                              w_bar = group.loaded<Complexes>(VALUES_BAR, n, 1);
         for (Index j = 0; j < n; ++j) project(v.from(0, j), work.from(0, j), n);
         v.conjugate(n, n);
 

@@ -25,12 +25,15 @@ struct Factors {
         const Tile<T> a = lu;
         for (Index first = 0; first < n; first += PANEL) {
             const Index end = min(first + PANEL, n);
-            if (first > 0) subtract_product(ahead, a.from(first, first), a.from(first, 0), a.from(0, first), n - first, end - first, first);
+            if (first > 0)
+                subtract_product(ahead, a.from(first, first), a.from(first, 0), a.from(0, first), n - first,
+                                 end - first, first);
 #pragma GCC unroll 4
             for (Index step = 0; step < PANEL; ++step)
                 if (first + step < n) eliminate(first + step, end);
             if (end == n) break;
-            if (first > 0) subtract_product(ahead, a.from(first, end), a.from(first, 0), a.from(0, end), PANEL, n - end, first);
+            if (first > 0)
+                subtract_product(ahead, a.from(first, end), a.from(first, 0), a.from(0, end), PANEL, n - end, first);
             Triangle<T>{a.from(first, first), nullptr, PANEL, false}.solve(ahead, a.from(first, end), n - end);
         }
     }

@@ -43,7 +43,9 @@ WB_INLINE V shuffle(V a, V b, std::integer_sequence<int, LANE...>) {
 #endif
 }
 template <class From, class V>
-WB_INLINE V shuffle(V a, V b) { return shuffle<From>(a, b, std::make_integer_sequence<int, LANES>{}); }
+WB_INLINE V shuffle(V a, V b) {
+    return shuffle<From>(a, b, std::make_integer_sequence<int, LANES>{});
+}
 
 template <int DISTANCE>
 struct Partner {
@@ -55,9 +57,15 @@ WB_INLINE Int reduce(Ints x, Combine combine) {
     if constexpr (DISTANCE == 0) return x[0];
     else return reduce<DISTANCE / 2>(combine(x, shuffle<Partner<DISTANCE>>(x, x)), combine);
 }
-WB_INLINE bool any(Mask mask) { return reduce(mask, [](Ints a, Ints b) { return a | b; }); }
-WB_INLINE Int highest(Ints x) { return reduce(x, [](Ints a, Ints b) { return max(a, b); }); }
-WB_INLINE Int lowest(Ints x) { return reduce(x, [](Ints a, Ints b) { return min(a, b); }); }
+WB_INLINE bool any(Mask mask) {
+    return reduce(mask, [](Ints a, Ints b) { return a | b; });
+}
+WB_INLINE Int highest(Ints x) {
+    return reduce(x, [](Ints a, Ints b) { return max(a, b); });
+}
+WB_INLINE Int lowest(Ints x) {
+    return reduce(x, [](Ints a, Ints b) { return min(a, b); });
+}
 
 struct Complexes {
     Reals re, im;
@@ -92,7 +100,7 @@ WB_INLINE Complexes conj(Complexes z) { return {z.re, -z.im}; }
 WB_INLINE Reals select(Mask mask, Reals a, Reals b) { return mask ? a : b; }
 WB_INLINE Complexes select(Mask mask, Complexes a, Complexes b) { return {mask ? a.re : b.re, mask ? a.im : b.im}; }
 
-constexpr Int SIGN_BIT = SINGLE ? INT32_MIN : INT64_MIN;
+constexpr Int SIGN_BIT = Int(SINGLE ? INT32_MIN : INT64_MIN);
 
 // |re| + |im|: what LAPACK pivots on.
 WB_INLINE Reals abs1(Reals x) { return Reals(Ints(x) & ~SIGN_BIT); }
@@ -161,6 +169,8 @@ struct Divisor {
 };
 
 // Keeps each lane's first failure.
-WB_INLINE void record(Ints& status, Mask failed, Index code) { status = failed & (status == 0) ? ints(code) : status; }
+WB_INLINE void record(Ints& status, Mask failed, Index code) {
+    status = (failed & (status == 0)) ? ints(code) : status;
+}
 
 }  // namespace

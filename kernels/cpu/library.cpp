@@ -1,161 +1,11 @@
 // Large matrices, one at a time through SciPy's own LAPACK and BLAS, which have their own threads. This does the
 // copying and looking that would cost as much as the routine if it were done in NumPy. A matrix with anything unusual
 // about it is marked, and left to the reference.
-#include "call.h"
+#include "lapack.h"
 
 namespace {
 
 constexpr int32_t LEFT_TO_REFERENCE = -2;
-
-struct Scalar {
-    Real parts[PARTS];
-
-    Real re() const { return parts[0]; }
-    Real im() const { return COMPLEX ? parts[PARTS - 1] : 0; }
-    static Scalar of(Real re, Real im = 0) {
-        Scalar x;
-        x.parts[PARTS - 1] = im, x.parts[0] = re;
-        return x;
-    }
-    Real largest_part() const { return max(max(re(), -re()), max(im(), -im())); }
-};
-constexpr Index BYTES = sizeof(Scalar);
-
-// In the order of ROUTINES in workbench/cpu/library.py. `geev` has one signature for real types, one for complex.
-struct Routines {
-    void (*getrf)(int*, int*, Scalar*, int*, int*, int*);
-    void (*getri)(int*, Scalar*, int*, int*, Scalar*, int*, int*);
-    void (*potrf)(const char*, int*, Scalar*, int*, int*);
-    void (*geev)(const char*, const char*, int*, Scalar*, int*, void*, void*, void*, void*, void*, void*, void*, void*, int*);
-    void (*trsm)(const char*, const char*, const char*, const char*, int*, int*, Scalar*, const void*, int*, Scalar*, int*);
-    void (*trsv)(const char*, const char*, const char*, int*, const void*, int*, Scalar*, int*);
-};
-
-struct Matrix {
-    char* data;
-    Index rows, columns, row, column;
-
-    Scalar operator()(Index i, Index j) const {
-        Scalar x;
-        memcpy(&x, data + i * row + j * column, BYTES);
-        return x;
-    }
-    Scalar* begin() const { return reinterpret_cast<Scalar*>(data); }
-    Matrix transposed(bool when = true) const { return when ? Matrix{data, columns, rows, column, row} : *this; }
-    bool suits_blas() const {
-        const bool aligned = (reinterpret_cast<size_t>(data) % sizeof(Real) | column % BYTES) == 0;
-        return aligned && row == BYTES && column >= rows * BYTES && column / BYTES <= INT32_MAX;
-    }
-};
-
-// By blocks, since one side or the other is usually read across its rows.
-void copy(Matrix target, Matrix source, bool conjugate = false) {
-    constexpr Index BLOCK = 128 / BYTES;
-    if (target.row != BYTES) target = target.transposed(), source = source.transposed();
-    const Real sign = conjugate ? -1 : 1;
-    for (Index left = 0; left < target.columns; left += BLOCK)
-        for (Index top = 0; top < target.rows; top += 4 * BLOCK)
-            for (Index j = left; j < min(left + BLOCK, target.columns); ++j) {
-                Scalar* out = reinterpret_cast<Scalar*>(target.data + j * target.column);
-                for (Index i = top, end = min(top + 4 * BLOCK, target.rows); i < end; ++i)
-                    out[i] = Scalar::of(source(i, j).re(), sign * source(i, j).im());
-            }
-}
-
-bool all_finite(const Scalar* entries, Index count) {
-    const Real* x = entries->parts;
-    int strays = 0;
-    for (Index k = 0; k < count * PARTS; ++k) strays |= x[k] - x[k] != 0;
-    return !strays;
-}
-
-// OpenBLAS multiplies by a pivot's reciprocal, which overflows at either end of the range.
-bool has_ordinary_diagonal(Matrix a) {
-    for (Index k = 0; k < a.rows; ++k)
-        if (!all_finite(&static_cast<const Scalar&>(a(k, k)), 1) || a(k, k).largest_part() < 8 * SMALLEST_NORMAL ||
-            a(k, k).largest_part() > 1 / (8 * SMALLEST_NORMAL))
-            return false;
-    return true;
-}
-
-// One item of the batch. The operands are `info`, the routines, and then the kernel's own.
-struct Item {
-    const Call& call;
-    Index index;
-    Workspace workspace;
-    Routines routines;
-    int n;
-
-    bool has(Flag flag) const { return call.flags & flag; }
-    Matrix operator[](int place) const {
-        const Operand& x = call[place];
-        return {call.item(place, index), x.rows, x.columns, x.row, x.column};
-    }
-
-    Matrix scratch(Index rows, Index columns) {
-        return {reinterpret_cast<char*>(workspace.take<Scalar>(rows * columns)), rows, columns, BYTES, rows * BYTES};
-    }
-    Matrix packed(Matrix source, bool conjugate = false) {
-        const Matrix result = scratch(source.rows, source.columns);
-        copy(result, source, conjugate);
-        return result;
-    }
-    Matrix readable(Matrix a) { return a.suits_blas() || a.transposed().suits_blas() ? a : packed(a); }
-
-    // 1-based, as LAPACK has them.
-    int* given_pivots(int place) {
-        int* pivots = workspace.take<int>(n);
-        for (Index k = 0; k < n; ++k) {
-            memcpy(pivots + k, (*this)[place].data + k * call[place].row, sizeof(int));
-            ++pivots[k];
-        }
-        return pivots;
-    }
-
-    bool factor(Matrix a, int* pivots) {
-        if (!all_finite(a.begin(), Index(n) * n)) return false;
-        int info;
-        routines.getrf(&n, &n, a.begin(), &n, pivots, &info);
-        return has_ordinary_diagonal(a);
-    }
-
-    bool invert(Matrix lu, int* pivots, Matrix target) {
-        int info, size = 64 * n;
-        routines.getri(&n, lu.begin(), &n, pivots, workspace.take<Scalar>(size), &size, &info);
-        copy(target, lu);
-        return true;
-    }
-
-    // X ← A⁻¹·X, for a `readable` triangle and a `packed` X.
-    void substitute(Matrix a, bool upper, bool unit, Matrix x) {
-        const bool flipped = !a.suits_blas();
-        const char *part = upper != flipped ? "U" : "L", *trans = flipped ? "T" : "N", *diagonal = unit ? "U" : "N";
-        int leading = a.transposed(flipped).column / BYTES, sides = x.columns, step = 1;
-        Scalar one = Scalar::of(1);
-        if (sides == 1) routines.trsv(part, trans, diagonal, &n, a.data, &leading, x.begin(), &step);
-        else routines.trsm("L", part, trans, diagonal, &n, &sides, &one, a.data, &leading, x.begin(), &n);
-    }
-
-    // conj(A)·X = B is A·conj(X) = conj(B). Returns X as it was before that last conjugation.
-    Matrix solve(Matrix lu, const int* pivots, Matrix b, Matrix target) {
-        const bool transposed = has(TRANSPOSED);
-        const Matrix x = packed(b, has(CONJUGATED));
-        const auto exchange = [&] {
-            for (Scalar* column = x.begin(); column < x.begin() + n * x.columns; column += n)
-                for (Index turn = 0; turn < n; ++turn) {
-                    const Index k = transposed ? n - 1 - turn : turn;
-                    const Scalar held = column[k];
-                    column[k] = column[pivots[k] - 1], column[pivots[k] - 1] = held;
-                }
-        };
-        if (!transposed) exchange();
-        substitute(lu.transposed(transposed), false, !transposed, x);
-        substitute(lu.transposed(transposed), true, transposed, x);
-        if (transposed) exchange();
-        copy(target, x, has(CONJUGATED));
-        return x;
-    }
-};
 
 // Looking through a triangle would take as long as solving with it. But substitution multiplies each of its entries
 // by an unknown, and skips at most the zero ones: so a column of X that is finite and has no zero vouches for it.
@@ -194,7 +44,9 @@ struct Inv {
     static bool run(Item item) {
         const Matrix lu = item.packed(item[MATRIX]);
         int* pivots = item.workspace.take<int>(item.n);
-        return item.factor(lu, pivots) && item.invert(lu, pivots, item[X]);
+        if (!item.factor(lu, pivots)) return false;
+        item.invert(lu, pivots, item[X]);
+        return true;
     }
 };
 
@@ -232,8 +84,9 @@ struct LuInverse {
 
     static bool run(Item item) {
         const Matrix lu = item.packed(item[MATRIX]);
-        return all_finite(lu.begin(), Index(item.n) * item.n) && has_ordinary_diagonal(lu) &&
-               item.invert(lu, item.given_pivots(PIVOTS), item[X]);
+        if (!all_finite(lu.begin(), Index(item.n) * item.n) || !has_ordinary_diagonal(lu)) return false;
+        item.invert(lu, item.given_pivots(PIVOTS), item[X]);
+        return true;
     }
 };
 
@@ -243,14 +96,16 @@ struct Trsm {
 
     static bool run(Item item) {
         const bool right = item.has(RIGHT_SIDE), transposed = item.has(TRANSPOSED) != right;
-        const bool upper = item.has(UPPER) != transposed, unit = item.has(UNIT_DIAGONAL), conjugate = item.has(CONJUGATED);
+        const bool upper = item.has(UPPER) != transposed, unit = item.has(UNIT_DIAGONAL),
+                   conjugate = item.has(CONJUGATED);
         const Matrix a = item.readable(item[MATRIX].transposed(transposed));
         if (!unit && !has_ordinary_diagonal(a)) return false;
         const Matrix x = item.packed(item[B].transposed(right), conjugate);
         if (item.call[ALPHA].data) {
             const Real re = item[ALPHA](0, 0).re(), im = item[ALPHA](0, 0).im() * (conjugate ? -1 : 1);
             for (Scalar* b = x.begin(); b < x.begin() + x.rows * x.columns; ++b)
-                *b = COMPLEX ? Scalar::of(re * b->re() - im * b->im(), re * b->im() + im * b->re()) : Scalar::of(re * b->re());
+                *b = COMPLEX ? Scalar::of(re * b->re() - im * b->im(), re * b->im() + im * b->re())
+                             : Scalar::of(re * b->re());
         }
         item.substitute(a, upper, unit, x);
         copy(item[X].transposed(right), x, conjugate);
@@ -300,7 +155,8 @@ struct Eig {
         Complex *w = reinterpret_cast<Complex*>(item[VALUES].data), *v = reinterpret_cast<Complex*>(item[VECTORS].data);
         Scalar* work = item.workspace.take<Scalar>(size);
         Real *re = item.workspace.take<Real>(2 * n), *im = re + n;
-        if (COMPLEX) item.routines.geev("N", "V", &n, a.begin(), &n, w, work, &one, vectors.data, &n, work, &size, re, &info);
+        if (COMPLEX)
+            item.routines.geev("N", "V", &n, a.begin(), &n, w, work, &one, vectors.data, &n, work, &size, re, &info);
         else item.routines.geev("N", "V", &n, a.begin(), &n, re, im, work, &one, vectors.data, &n, work, &size, &info);
         if (info != 0) return false;
 
@@ -312,7 +168,8 @@ struct Eig {
                 for (Index i = 0; i < n; ++i) column[i].im = -column[i].im;
             } else {
                 const bool paired = !COMPLEX && im[j] > 0;
-                for (Index i = 0; i < n; ++i) column[i] = {vectors(i, j).re(), paired ? vectors(i, j + 1).re() : vectors(i, j).im()};
+                for (Index i = 0; i < n; ++i)
+                    column[i] = {vectors(i, j).re(), paired ? vectors(i, j + 1).re() : vectors(i, j).im()};
                 normalize(column, n);
             }
             for (Index i = 0; i < n; ++i) v[i * n + j] = column[i];
@@ -346,7 +203,8 @@ struct InLibrary : Kernel {
     // A copy of each matrix, and LAPACK's own workspace.
     static size_t workspace_bytes(const Call& call) {
         size_t bytes = 80 * call[Kernel::MATRIX].rows * BYTES;
-        for (const Operand& x : call.operands) bytes += Workspace::rounded(x.rows * x.columns * BYTES) + Workspace::ALIGNMENT;
+        for (const Operand& x : call.operands)
+            bytes += Workspace::rounded(x.rows * x.columns * BYTES) + Workspace::ALIGNMENT;
         return bytes;
     }
 

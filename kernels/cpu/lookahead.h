@@ -24,13 +24,15 @@ public:
         Index lines = ranges = 0;
         for (const Operand& operand : call.operands) {
             const Index bytes = operand.step * count;
-            const bool dense = operand.evenly_spaced && operand.step == operand.rows * operand.columns * operand.buffer.item_bytes;
-            if (!operand.data || !dense || bytes < 2 * LINE || bytes > LARGEST_RANGE || first + count > call.count) continue;
+            const bool dense =
+                operand.evenly_spaced && operand.step == operand.rows * operand.columns * operand.buffer.item_bytes;
+            if (!operand.data || !dense || bytes < 2 * LINE || bytes > LARGEST_RANGE || first + count > call.count)
+                continue;
             const char* start = operand.data + first * operand.step;
             waiting[ranges++] = {start, start + bytes};
             lines += bytes / LINE;
         }
-        stride = LINE * min(Index(uint32_t(lines) / uint32_t(steps + 1)) + 1, MOST_LINES_A_STEP);
+        stride = LINE * min(lines / (steps + 1) + 1, MOST_LINES_A_STEP);
         current = {}, steps = 0;
     }
 

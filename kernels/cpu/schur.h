@@ -61,12 +61,14 @@ struct Reflector {
         for (int j = 0; j < WIDTH; ++j) overlaps[j] = x(0, j);
         for (Index i = 1; i < length; ++i)
 #pragma GCC unroll 4
-            for (int j = 0; j < WIDTH; ++j) overlaps[j] = plus_product(overlaps[j], CONJUGATE ? v[i] : conj(v[i]), x(i, j));
+            for (int j = 0; j < WIDTH; ++j)
+                overlaps[j] = plus_product(overlaps[j], CONJUGATE ? v[i] : conj(v[i]), x(i, j));
 #pragma GCC unroll 4
         for (int j = 0; j < WIDTH; ++j) x(0, j) = x(0, j) - (overlaps[j] = overlaps[j] * weight);
         for (Index i = 1; i < length; ++i)
 #pragma GCC unroll 4
-            for (int j = 0; j < WIDTH; ++j) x(i, j) = minus_product(x(i, j), CONJUGATE ? conj(v[i]) : v[i], overlaps[j]);
+            for (int j = 0; j < WIDTH; ++j)
+                x(i, j) = minus_product(x(i, j), CONJUGATE ? conj(v[i]) : v[i], overlaps[j]);
     }
 
     template <bool CONJUGATE>
@@ -121,16 +123,19 @@ struct Schur {
                 const Reals floor = sweeps > SWEEPS_TO_EXCEPTIONAL_SHIFT ? EPSILON / 2 * norm : reals(TINY);
                 const Reals neighbours = abs1(h(k - 1, k - 1)) + abs1(h(k, k));
                 const Mask negligible = abs1(h(k, k - 1)) <= max(EPSILON / 2 * neighbours, floor);
-                const Mask splits = negligible & (first == 0) & (last >= ints(k)), deflates = splits & (last <= ints(k + 1));
+                const Mask splits = negligible & (first == 0) & (last >= ints(k)),
+                           deflates = splits & (last <= ints(k + 1));
                 h(k, k - 1) = select(splits, Entries{}, h(k, k - 1));
-                first = splits & ~deflates ? ints(k) : first;
+                first = (splits & ~deflates) ? ints(k) : first;
                 last = deflates ? ints(k - 1) : last;
                 sweeps &= ~deflates;
             }
-            to_exceptional = (sweeps == 0) | (to_exceptional == 0) ? ints(SWEEPS_TO_EXCEPTIONAL_SHIFT - 1) : to_exceptional - 1;
-            const Mask gives_up = (last > 1) & (++sweeps > MOST_SWEEPS);
+            const Mask counts_anew = (sweeps == 0) | (to_exceptional == 0);
+            to_exceptional = (counts_anew ? ints(SWEEPS_TO_EXCEPTIONAL_SHIFT) : to_exceptional) - 1;
+            sweeps += 1;
+            const Mask gives_up = (last > 1) & (sweeps > MOST_SWEEPS);
             status = gives_up ? last + 1 : status;
-            last = gives_up | (last < 2) ? Ints{} : last;
+            last = (gives_up | (last < 2)) ? Ints{} : last;
             if ((bottom = highest(last)) == 0) return;
             sweep(last == 0 ? ints(n) : first, last, bottom, to_exceptional == 0);
         }
@@ -174,7 +179,8 @@ private:
         Entries v[LENGTH];
         for (int i = 0; i < LENGTH; ++i) v[i] = select(begins, bulge[i], select(goes_on, h(k + i, behind), Entries{}));
         const Reflector p(v, LENGTH);
-        for (int i = 0; i < LENGTH; ++i) h(k + i, behind) = select(goes_on, i == 0 ? p.image : Entries{}, h(k + i, behind));
+        for (int i = 0; i < LENGTH; ++i)
+            h(k + i, behind) = select(goes_on, i == 0 ? p.image : Entries{}, h(k + i, behind));
         p.apply_short<false>(v, h.from(k, k), n - k);
         p.apply_short<COMPLEX>(v, h.from(0, k).transposed(), min(k + 3, bottom) + 1);
         p.apply_short<COMPLEX>(v, z.from(0, k).transposed(), n);

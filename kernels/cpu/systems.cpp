@@ -11,9 +11,8 @@ WB_INLINE Tile<Entries> load_matrix(Group& group, int place, Index n, Part part 
 }
 
 WB_INLINE void solve_sides(Group group, const Factors<Entries>& factors, int solved, int given) {
-    for_sides(group, solved, given, factors.n, false, factors.failed(), [&](Tile<Entries> x, Index, Index count) {
-        factors.solve(x, count, group.has(TRANSPOSED));
-    });
+    for_sides(group, solved, given, factors.n, false, factors.failed(),
+              [&](Tile<Entries> x, Index, Index count) { factors.solve(x, count, group.has(TRANSPOSED)); });
 }
 
 WB_INLINE void store_inverse(Group group, const Factors<Entries>& factors, int place) {

@@ -6,9 +6,9 @@
 
 namespace {
 
-constexpr Index LARGEST = 64;      // order of a matrix
+constexpr Index LARGEST = 64;        // order of a matrix: LARGEST_IN_LANES in workbench/cpu/solvers.py
 constexpr Index SIDES_AT_ONCE = 32;  // right-hand sides
-constexpr Index PANEL = 4;         // rows or columns that a blocked algorithm takes at a time
+constexpr Index PANEL = 4;           // rows or columns that a blocked algorithm takes at a time
 
 template <class T>
 struct Tile {
@@ -55,6 +55,7 @@ WB_INLINE Mask has_non_finite(Tile<T> a, Index n, Part part = Part::ALL, bool bu
     for (Index i = 0; i < n; ++i) {
         const Index first = part == Part::UPPER ? i + but_diagonal : 0;
         const Index end = part == Part::LOWER ? i + !but_diagonal : n;
+#pragma GCC unroll 4
         for (Index j = first; j < end; ++j) bits |= non_finite_bits(a(i, j));
     }
     return bits != 0;
@@ -97,7 +98,8 @@ struct Matrices {
 
     // The tile must come from `new_tile`. (i, j) is the corner of the block that is moved.
     template <class T>
-    WB_INLINE void load(Tile<T> tile, Index rows, Index columns, Part part = Part::ALL, Index i = 0, Index j = 0) const {
+    WB_INLINE void load(Tile<T> tile, Index rows, Index columns, Part part = Part::ALL, Index i = 0,
+                        Index j = 0) const {
         if (column == sizeof(T) / LANES) move_rows<false>(tile, rows, columns, part, i * row + j * column);
         else gather(tile, rows, columns, i * row + j * column);
     }
@@ -129,7 +131,8 @@ private:
 
     template <bool STORE, class T>
     WB_INLINE void move_rows(Tile<T> tile, Index rows, Index columns, Part part, Index offset) const {
-        constexpr Index EACH = sizeof(T) / sizeof(Reals), BYTES = sizeof(T) / LANES, STEP = LANES > PANEL ? LANES : PANEL;
+        constexpr Index EACH = sizeof(T) / sizeof(Reals), BYTES = sizeof(T) / LANES,
+                        STEP = LANES > PANEL ? LANES : PANEL;
         const bool dense = tile.row == columns && row == columns * BYTES;
         if (dense && (part == Part::ALL || columns < 2 * STEP))
             return move_run<STORE>(reinterpret_cast<Reals*>(tile.at), offset, rows * columns * EACH);
@@ -146,9 +149,10 @@ private:
     void move_run(Reals* run, Index offset, Index count) const {
         if (count < LANES) {
             for (Index k = 0; k < count; ++k)
+#pragma GCC unroll 16
                 for (int lane = 0; lane < LANES; ++lane) {
-                    char *inside = reinterpret_cast<char*>(run + k) + lane * sizeof(Real);
-                    char *outside = lanes[lane] + offset + k * sizeof(Real);
+                    char* inside = reinterpret_cast<char*>(run + k) + lane * sizeof(Real);
+                    char* outside = lanes[lane] + offset + k * sizeof(Real);
                     memcpy(STORE ? outside : inside, STORE ? inside : outside, sizeof(Real));
                 }
             return;
@@ -202,7 +206,9 @@ struct Group {
     WB_INLINE bool has(Flag flag) const { return call.flags & flag; }
 
     template <class T = Entries>
-    WB_INLINE Tile<T> tile(Index rows, Index columns) { return new_tile<T>(workspace, rows, columns); }
+    WB_INLINE Tile<T> tile(Index rows, Index columns) {
+        return new_tile<T>(workspace, rows, columns);
+    }
 
     template <class T = Entries>
     WB_INLINE Tile<T> loaded(int place, Index rows, Index columns, Part part = Part::ALL) {
@@ -213,7 +219,8 @@ struct Group {
 };
 
 // Runs a Kernel over the batch. That has RANKS; MATRIX, the operand whose order is n; TILES, the most that it takes,
-// counted as complex ones; and `run(group, n)`. With WB_ORDER the compiler knows n, and unrolls.
+// counted as complex ones; and `run(group, n)`. Unless they are 0, WB_ORDER is n and WB_SIDES the count of right-hand
+// sides, so that the compiler can unroll.
 template <class Kernel>
 struct InLanes : Kernel {
     static constexpr Index GROUP = LANES;
@@ -233,9 +240,7 @@ struct InLanes : Kernel {
     }
 
 private:
-#if WB_ORDER > 8
-    static void run_group(Group group) { Kernel::run(group, WB_ORDER); }
-#elif WB_ORDER
+#if WB_ORDER
     __attribute__((flatten, noinline)) static void run_group(Group group) { Kernel::run(group, WB_ORDER); }
 #else
     static void run_group(Group group) { Kernel::run(group, group.call[Kernel::MATRIX].rows); }

@@ -67,6 +67,21 @@ def test_python_runs_while_a_kernel_does(cpu):
     assert midway
 
 
+def test_a_helpers_error_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        threads.side_by_side([lambda: None, lambda: 1 / 0])
+
+
+def test_work_gets_done_where_no_thread_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    done = []
+    threads.side_by_side([lambda: done.append(0), lambda: done.append(1)])
+    assert sorted(done) == [0, 1]
+
+
 @pytest.fixture
 def eight_cores(monkeypatch):
     monkeypatch.setattr(threads, "usable_cores", lambda: 8)

@@ -22,9 +22,9 @@ FILES = {
     "Gemm": "gemm.cpp",
 }
 """The rest are in systems.cpp."""
-UNROLLED = {"Solve", "SolveVjp", "Inv", "InvVjp", "Cholesky", "CholeskyVjp"}
-LARGEST_UNROLLED, LEAST_UNROLLED_BATCH = 8, 2048
-"""Up to this order loops cost as much as arithmetic, so a long batch is worth a kernel for its own size."""
+LARGEST_UNROLLED = {"Solve": 8, "SolveVjp": 8, "Inv": 8, "InvVjp": 4, "Cholesky": 4, "CholeskyVjp": 4}
+"""Up to these orders loops cost as much as real arithmetic, so a long batch is worth a kernel for its own size."""
+LEAST_UNROLLED_BATCH = 2048
 BYTES_FOR_A_THREAD = 2**19
 """Of matrices: about what pays for starting one."""
 EFFORT = {"Eig": 32, "EigVjp": 8}
@@ -51,7 +51,7 @@ class Native:
     def in_lanes(
         self, name: str, arrays: tuple, flags: int, dtype: np.dtype, n: int, count: int, sides: int = 0
     ) -> None:
-        if n <= LARGEST_UNROLLED and count >= LEAST_UNROLLED_BATCH and name in UNROLLED:
+        if count >= LEAST_UNROLLED_BATCH and n <= LARGEST_UNROLLED.get(name, 0) and dtype.kind == "f":
             key: tuple = ("InLanes", name, dtype, n, int(sides == 1))
         else:
             key = ("InLanes", name, dtype)

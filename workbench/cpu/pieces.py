@@ -1,8 +1,7 @@
 """Working through a batch in pieces, so that temporaries stay in cache and do not grow with it."""
 
-import contextvars
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from math import ceil, prod
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from workbench import dtypes
 from workbench.arrays import Shape, broadcast_axes, broadcast_shapes
-from workbench.cpu.threads import allowed_threads
+from workbench.cpu.threads import allowed_threads, side_by_side
 from workbench.ops.step import Step
 
 PIECE_BYTES = 2**21
@@ -77,13 +76,7 @@ def write(
 
     wheres = list(pieces(batch, size, total // threads + size if one_pass else None))
     length = ceil(len(wheres) / threads)
-    own, *others = (wheres[first : first + length] for first in range(0, len(wheres), length))
-    with ThreadPoolExecutor(max(len(others), 1)) as pool:
-        # The context carries NumPy's error state.
-        helpers = [pool.submit(contextvars.copy_context().run, work, share) for share in others]
-        work(own)
-        for helper in helpers:
-            helper.result()
+    side_by_side([functools.partial(work, wheres[first : first + length]) for first in range(0, len(wheres), length)])
     return out
 
 

@@ -1,8 +1,11 @@
-"""How many threads a call may use."""
+"""How many threads a call may use, and running on them."""
 
+import contextvars
 import functools
 import math
 import os
+import threading
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,31 @@ def allowed_threads() -> int:
     limits = [int(setting) for setting in settings if setting.isdecimal()]
     limits += [usable_cores(), _container_cores(), *(pool.num_threads for pool in _blas_pools())]
     return min(limit for limit in limits if limit)
+
+
+def side_by_side(tasks: Sequence[Callable[[], None]]) -> None:
+    """Each on a thread, the first on this one. An executor would refuse work once the main thread had ended."""
+    errors: list[Exception] = []
+
+    def attempt(task: Callable[[], None]) -> None:
+        try:
+            task()
+        except Exception as error:
+            errors.append(error)
+
+    helpers = []
+    for task in tasks[1:]:
+        helper = threading.Thread(target=contextvars.copy_context().run, args=(attempt, task))  # NumPy's error state
+        try:
+            helper.start()
+            helpers.append(helper)
+        except RuntimeError:  # no more threads are to be had
+            attempt(task)
+    attempt(tasks[0])
+    for helper in helpers:
+        helper.join()
+    if errors:
+        raise errors[0]
 
 
 @functools.cache
