@@ -1,55 +1,52 @@
-"""How time and peak memory grow with ten times the batch: `python -m benchmarks.batch_scaling [BACKEND]`.
+"""How time and extra memory grow with ten times the batch: `python -m benchmarks.batch_scaling [BACKEND [BATCH]]`.
 
-Forward pass and VJP together, through the public call, in float32 with n = 8. Time is the least of five
-interleaved runs; memory is what NumPy allocates. The emulator's times say nothing about a GPU's.
+Through the public call, in float32 with n = 8. Time is the least of three interleaved runs. Extra memory is the peak of
+what NumPy allocates, less the results. The emulator's times say nothing about a GPU's.
 """
 
 import sys
-import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from workbench import catalogue
-from workbench.cases.plan import Planner
 from workbench.ops.operation import Operation
+from workbench.timing.clock import wall_clock
+from workbench.timing.contenders import as_tuple
+from workbench.timing.problem import Problem
 
-SMALL, LARGE = 1_000, 10_000
-
-
-def make_call(op: Operation, backend: str, count: int) -> Callable[[], object]:
-    options = {**op.defaults} if op.operands else {"rows": 8, "batch": (count,), "dtype": "float32"}
-    inputs, _ = Planner(op, np.dtype(np.float32), "quick", 0).case((8, 8, 2), (count,), options=options).build()
-
-    def call() -> object:
-        outputs = op(*inputs, backend=backend, **options)
-        outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-        return op.vjp(inputs, outputs, outputs, backend=backend, **options)
-
-    return call
+BEYOND_THE_CACHES = 150_000
+"""The shorter batch must come from memory and from fresh pages too, or the longer one alone would pay for that."""
 
 
-def seconds(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
+def calls(op: Operation, backend: str, count: int) -> Iterator[Callable[[], object]]:
+    problem = Problem(op, np.dtype(np.float32), 8, count)
+    inputs, options = problem.inputs, {**problem.options, "backend": backend}
+    yield lambda: op(*inputs, **options)
+    if inputs:
+        outputs = as_tuple(op(*inputs, **options))
+        yield lambda: op.vjp(inputs, outputs, outputs, **options)
 
 
-def peak_bytes(call: Callable[[], object]) -> int:
+def extra_mib(call: Callable[[], object]) -> float:
     tracemalloc.start()
-    call()
+    results = as_tuple(call())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak
+    return (peak - sum(x.nbytes for x in results if x is not None)) / 2**20
 
 
-def main(backend: str = "emulator") -> None:
-    print(f"{backend}: batch {LARGE:,} over batch {SMALL:,}\n{'':12}{'time':>6}{'memory':>8}")
+def main(backend: str = "cpu", batch: str | None = None) -> None:
+    short = int(batch or (BEYOND_THE_CACHES if backend == "cpu" else 1_000))
+    print(f"{backend}: batches of {short:,} and {10 * short:,}\n{'':16}{'time ratio':>11}{'extra MiB':>16}")
     for op in catalogue.operations():
-        calls = [make_call(op, backend, count) for count in (SMALL, LARGE)]
-        small, large = np.min([[seconds(call) for call in calls] for _ in range(5)], axis=0)
-        print(f"{op.name:12}{large / small:6.1f}{peak_bytes(calls[1]) / peak_bytes(calls[0]):8.1f}", flush=True)
+        pairs = zip(calls(op, backend, short), calls(op, backend, 10 * short), strict=True)
+        for label, pair in zip((op.name, f"{op.name} vjp"), pairs, strict=False):
+            pair[0]()  # compiles
+            memory = "".join(f"{extra_mib(call):8.1f}" for call in pair)
+            small, large = np.min([[wall_clock(call, 1) for call in pair] for _ in range(3)], axis=0)
+            print(f"{label:16}{large / small:11.1f}{memory}", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,10 +14,11 @@ import pandas as pd
 from benchmarks import roofline_plot
 from workbench import ops
 from workbench.timing import table
-from workbench.timing.benchmark import Run
+from workbench.timing.benchmark import SIZES, Run
 
 PICTURE = Path(__file__).parents[1] / "docs" / "roofline.png"
 EVERYONE, TWO = ["cpu", "numpy", "torch", "jax"], ["cpu", "numpy"]
+ODD_SIZES = (3, 5, 13, 27)
 SOLVERS = ["solve", "inv", "cholesky"]
 TARGETED = ["solve", "inv", "cholesky", "solve VJP", "cholesky VJP"]
 FACTORISATIONS = [*SOLVERS, "eig", "trsm", "lu_factor", "lu_solve", "lu_inverse"]
@@ -32,6 +33,7 @@ def measure(*requests: dict[str, Any], budget: float) -> pd.DataFrame:
     frame = pd.concat(frames, ignore_index=True)
     if len(failed := frame[frame.status.isin(["wrong", "error"])]):
         raise SystemExit("\n".join(map(table.line, failed.to_dict("records"))))
+    frame.attrs = frames[0].attrs
     return frame.assign(operation=frame.op + frame["pass"].map({"forward": "", "vjp": " VJP"}))
 
 
@@ -68,17 +70,17 @@ def headline() -> None:
 
 
 def variants() -> None:
-    """eig is slow enough for a shorter batch to show its rate."""
-    grid = [("float64", [3, 5, 13, 27]), (["float32", "complex64", "complex128"], [3, 4, 5, 8, 13, 16, 27, 32])]
-    kinds = [
-        {"ops": ["solve", "cholesky"]},
-        {"ops": "inv", "passes": "forward"},
-        {"ops": "eig", "passes": "forward", "batch": 500},
-    ]
-    requests = [
-        {**kind, "backends": EVERYONE, "dtypes": dtypes, "sizes": sizes} for dtypes, sizes in grid for kind in kinds
-    ]
-    frame = measure(*requests, budget=0).sort_values("dtype", kind="stable")
+    """The peers take seconds at the larger sizes and on eig, so there a shorter batch shows their rate."""
+    requests = []
+    for dtype in ("float64", "float32", "complex128", "complex64"):
+        for n in ODD_SIZES if dtype == "float64" else sorted(ODD_SIZES + SIZES):
+            cell = {"backends": EVERYONE, "dtypes": dtype, "sizes": n, "batch": 10_000 if n <= 16 else 4_000}
+            requests += [
+                {**cell, "ops": SOLVERS, "passes": "forward"},
+                {**cell, "ops": ["solve", "cholesky"], "passes": "vjp"},
+                {**cell, "ops": "eig", "passes": "forward", "batch": 400},
+            ]
+    frame = measure(*requests, budget=0)
     summarise("all", show(frame, ["dtype", "operation"], lambda row: f"{row.speedup:.1f}").speedup)
 
 

@@ -177,7 +177,8 @@ _PEERS: dict[str, Callable[[str], Contender]] = {
     "torch-cuda": lambda name: Torch(name, TorchArrays("gpu"), peers.for_torch),
     "jax-cuda": lambda name: Jax(name, JaxArrays("gpu"), peers.for_jax),
 }
-NAMES = tuple(dict.fromkeys(name for name in (*backends.NAMES, *_PEERS) if name != "emulator"))
+NAMES = ("cpu", "cuda", "scipy", *_PEERS)
+"""Not the backends that wrap a framework for `verify`: their time would be mostly the wrapping."""
 DEFAULT = ("cpu", "numpy", "torch", "jax", "cuda", "cupy", "cublas", "torch-cuda", "jax-cuda")
 """Those of them that can run here."""
 
@@ -189,5 +190,5 @@ def get(name: str) -> Contender:
             "Time cuda on a GPU, or cpu."
         )
     if name not in NAMES:
-        raise ValueError(f"unknown backend {name!r}: choose from {', '.join(NAMES)}")
+        raise ValueError(f"unknown backend {name!r} for timing: choose from {', '.join(NAMES)}")
     return _PEERS[name](name) if name in _PEERS else PublicCall(name, name)
