@@ -4,8 +4,11 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import types
 from pathlib import Path
+from unittest import mock
 
+import workbench as wb
 from tools import operations_table
 
 ROOT = Path(__file__).parents[1]
@@ -30,3 +33,14 @@ def test_the_recipe_for_adding_an_operation_works(tmp_path, emulator):
     environment = {**os.environ, "WORKBENCH_CACHE": str(tmp_path / "cache")}
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
     assert (run.returncode, run.stdout[:4]) == (0, "PASS"), run.stdout + run.stderr
+
+
+def test_the_examples_of_checking_your_own_code_run():
+    page = (ROOT / "docs" / "your-code.md").read_text(encoding="utf-8")
+    *examples, suite = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec("\n".join(examples), {"__name__": "examples"})
+
+    kernels = types.SimpleNamespace(solve=wb.ops.solve, solve_vjp=wb.ops.solve.vjp)
+    with mock.patch.dict(sys.modules, mykernels=kernels):
+        exec(suite, namespace := {})
+    namespace["test_solve"]("float32", "gradient")

@@ -28,20 +28,25 @@ def instantiations(file):
     )
 
 
-def is_slow_to_compile(kernel):
-    """The larger unrolled classes take seconds each; one dtype stands for the rest until the slow tests."""
-    team = re.search(r"Team<(.*?), (\d+),", kernel.expression)
-    return bool(team) and int(team[2]) > 8 and team[1] != ("wb::Complex<float>" if "eig" in kernel.file else "float")
+def sample(kernels, architecture):
+    """One instantiation of each kernel, and another for the other architecture. All 400 take a quarter of an hour."""
+    team = r"Team<wb::Complex<float>, 4," if architecture == "sm_80" else r"Team<float, 8,"
+    fitting = [kernel for kernel in kernels if "Team<" not in kernel.expression or re.search(team, kernel.expression)]
+    return list({name_of(kernel): kernel for kernel in fitting[:: 1 if architecture == "sm_80" else -1]}.values())
 
 
-@pytest.mark.parametrize("slow", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["most", "rest"])
+def name_of(kernel):
+    return re.match(r"wb::(\w+)", kernel.expression)[1]
+
+
+@pytest.mark.parametrize("slow", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["sample", "all"])
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("file", FILES)
 def test_every_kernel_compiles_with_the_signature_that_the_emulator_sees(file, architecture, slow, emulator):
     compiler, device = nvrtc(architecture), backends.get(emulator).device
-    kernels = [kernel for kernel in instantiations(file) if is_slow_to_compile(kernel) == slow]
+    kernels = instantiations(file) if slow else sample(instantiations(file), architecture)
     declared = set(re.findall(r"__global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)\(", (SOURCES / file).read_text()))
-    assert slow or {re.match(r"wb::(\w+)", kernel.expression)[1] for kernel in kernels} == declared
+    assert set(map(name_of, kernels)) == declared
     compiler.prepare(kernels)
     device.compiler.prepare(kernels)
     for kernel in kernels:
