@@ -69,6 +69,12 @@ WB_INLINE Int lowest(Ints x) {
 
 struct Complexes {
     Reals re, im;
+
+    Complexes() = default;
+    WB_INLINE Complexes(Reals re, Reals im) : re(re), im(im) {}
+    // Left to itself, GCC copies this as bytes, in narrower pieces through the stack, and stalls on reading them back.
+    WB_INLINE Complexes(const Complexes& z) : re(z.re), im(z.im) {}
+    WB_INLINE Complexes& operator=(const Complexes& z) { return re = z.re, im = z.im, *this; }
 };
 using Entries = std::conditional_t<COMPLEX, Complexes, Reals>;  // in the matrix's own field
 

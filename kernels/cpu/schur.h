@@ -37,13 +37,16 @@ struct Reflector {
     // Turns x into v, but for the first entry.
     WB_INLINE Reflector(Entries* x, Index length) {
         Reals largest{}, squared_norm{}, squared_tail{};
+#pragma GCC unroll 3
         for (Index i = 1; i < length; ++i) largest = max(largest, largest_part(x[i]));
         const Mask idle = largest == 0;
         const Reals scale = unit_scale(max(largest, largest_part(x[0])));
+#pragma GCC unroll 3
         for (Index i = 0; i < length; ++i) squared_norm += squared_abs(x[i] * scale);
         const Entries first = x[0] * scale, phase = direction(first);
         const Reals norm = sqrt(squared_norm), head = real(conj(phase) * first) + norm;
         const Entries over_head = conj(phase) * (1 / (idle ? reals(1) : head));
+#pragma GCC unroll 3
         for (Index i = 1; i < length; ++i) {
             x[i] = x[i] * scale * over_head;
             squared_tail += squared_abs(x[i]);
@@ -78,14 +81,20 @@ struct Reflector {
         for (; j < columns; ++j) apply<CONJUGATE, 1>(v, length, x.from(0, j));
     }
 
+    // The same for the two or three entries of a bulge, which stay in registers.
     template <bool CONJUGATE, int LENGTH>
     WB_INLINE void apply_short(const Entries (&v)[LENGTH], Tile<Entries> x, Index columns) const {
-#pragma GCC unroll 1
+        constexpr int LAST = LENGTH - 1;
+        const Entries second = CONJUGATE ? conj(v[1]) : v[1], third = CONJUGATE ? conj(v[LAST]) : v[LAST];
+        const Reals scale = weight;
         for (Index j = 0; j < columns; ++j) {
-            Entries column[LENGTH];
-            for (int i = 0; i < LENGTH; ++i) column[i] = x(i, j);
-            apply<CONJUGATE, 1>(v, LENGTH, {column, 1, 0});
-            for (int i = 0; i < LENGTH; ++i) x(i, j) = column[i];
+            const Entries a = x(0, j), b = x(1, j), c = x(LAST, j);
+            Entries overlap = plus_product(a, conj(second), b);
+            if constexpr (LENGTH == 3) overlap = plus_product(overlap, conj(third), c);
+            overlap = overlap * scale;
+            x(0, j) = a - overlap;
+            x(1, j) = minus_product(b, second, overlap);
+            if constexpr (LENGTH == 3) x(2, j) = minus_product(c, third, overlap);
         }
     }
 };
@@ -177,8 +186,10 @@ private:
         const Mask begins = first == ints(k), goes_on = (first < ints(k)) & (last > ints(k));
         const Index behind = max(k - 1, Index(0));  // no lane goes on at k = 0
         Entries v[LENGTH];
+#pragma GCC unroll 3
         for (int i = 0; i < LENGTH; ++i) v[i] = select(begins, bulge[i], select(goes_on, h(k + i, behind), Entries{}));
         const Reflector p(v, LENGTH);
+#pragma GCC unroll 3
         for (int i = 0; i < LENGTH; ++i)
             h(k + i, behind) = select(goes_on, i == 0 ? p.image : Entries{}, h(k + i, behind));
         p.apply_short<false>(v, h.from(k, k), n - k);
