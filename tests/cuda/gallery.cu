@@ -131,7 +131,7 @@ KERNEL(local_array) {
     out[0] = sums[3];
 }
 
-__constant__ float weights[4] = {1, 2, 3, 4};
+__constant__ const float weights[4] = {1, 2, 3, 4};
 
 // out-of-bounds <<<1, 5>>> reads weights[4]
 KERNEL(constant_array) {

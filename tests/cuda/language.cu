@@ -94,7 +94,8 @@ __global__ void idioms(int* out, int* lock, int n) {
 
 __global__ void numbers(double* out, float x) {
     int k = 0;
-    out[k++] = rsqrtf(x), out[k++] = __expf(x), out[k++] = erfinv(0.3), out[k++] = erfcinv(1e-20), out[k++] = normcdf(x);
+    out[k++] = rsqrtf(x), out[k++] = __expf(x), out[k++] = erfinv(0.3), out[k++] = erfcinv(1e-20),
+    out[k++] = normcdf(x);
     out[k++] = erfcx(200.0), out[k++] = cospif(x + 0.5f), out[k++] = __saturatef(x), out[k++] = min(x, nanf(""));
     out[k++] = __fadd_ru(x, 1e-10f) - x, out[k++] = __fadd_rd(x, 1e-10f) - x, out[k++] = __float2int_rn(x * 1e9f);
     out[k++] = __float2int_rd(-x / 3), out[k++] = __clz(int(x)), out[k++] = __brev(1), out[k++] = __mul24(-3, 5);

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.cuda.supervised_compiler import supervised_compiler
 
 GALLERY = Path(__file__).with_name("gallery.cu")
 
@@ -51,6 +52,8 @@ def launchers():
 
 
 def assert_reported(exhibit, faulty, corrected):
+    if exhibit.kind == "misaligned" and exhibit.name.startswith("vector") and supervised_compiler().is_clang:
+        pytest.skip("clang copies a vector without checking its alignment, as docs/your-cuda.md says")
     out, *rest = arrays()
     with pytest.raises(wb.KernelFault) as caught:
         faulty(out, *rest)

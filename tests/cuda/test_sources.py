@@ -129,6 +129,12 @@ def test_wrong_options(arguments, error, words):
         wb.CudaModule(**arguments)
 
 
+def test_code_includes_from_the_current_folder_but_only_in_quotes(tmp_path, monkeypatch):
+    (tmp_path / "math.h").write_text("#define VALUE 5")
+    monkeypatch.chdir(tmp_path)
+    assert result_of(wb.CudaModule(code='#include "math.h"\n__global__ void k(float* x) { *x = fabsf(-VALUE); }')) == 5
+
+
 def test_includes_defines_and_an_edited_header(tmp_path):
     folder = tmp_path / "my kernels é"
     (folder / "include").mkdir(parents=True)

@@ -42,7 +42,7 @@ void run(int how, int* x) {
     ("how", "kind", "words"),
     [
         (1, "out-of-bounds", r"x\[4\].*x has 4 elements"),
-        (2, "out-of-bounds", r"x\[4194304\] at code.cu:5"),
+        (2, "out-of-bounds", r"x\[4194304\]"),
         (3, None, r"thread \(0, 0, 0\) of block \(0, 0, 0\) fails the assertion `x\[0\] == 5` at code.cu:6"),
         (4, None, "__trap"),
         (5, None, "overflows its 256 KiB of stack"),

@@ -83,7 +83,7 @@ class CheckedEmulator(Emulator):
             report, _ = running.run(entry.run_thread, values, kernel.expression, launch, settings)
         if "failure" in report:
             files = {str(path): path.read_bytes() for path in self.compiler.sources.glob("*.cu*")}
-            source = Source(kernel.file, None, (), {}, files)
+            source = Source(kernel.file, None, (), {}, files=files)
             raise exception_for(report["failure"], Context(kernel.expression, library, source, TIMEOUT, checked=True))
 
 

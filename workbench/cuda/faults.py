@@ -55,6 +55,8 @@ class _Account:
         on_host = not self.kernel or all(party["block"] < 0 for party in self.parties)
         self.function = context.function if on_host else self.kernel
         table = line_table(context.library)
+        if self.what == "out-of-bounds" and not context.checked and not on_host:
+            del self.parties[0]["chain"][1:]  # where the optimiser has lost the line, a caller's would mislead
         self.places = [table.places(party["chain"], context.source.owns) for party in self.parties]
         if self.what == "different-barriers":
             first, second = self.places

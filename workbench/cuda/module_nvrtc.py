@@ -14,7 +14,7 @@ from workbench.cuda.program import Program
 from workbench.cuda.source.declarations import Declaration, Outline
 from workbench.cuda.source.preprocessing import for_nvrtc
 from workbench.cuda.source.request import request_for
-from workbench.cuda.source.rewriting import mutable_variables, variable_names
+from workbench.cuda.source.rewriting import shareable_variables, variable_names
 from workbench.cuda.source.tokens import Tokens
 from workbench.resources import cache_folder, digest
 
@@ -78,7 +78,7 @@ def _compiler(architecture: int, cache: Path) -> NvrtcCompiler:
 def _is_for_the_host(outline: Outline, declaration: Declaration) -> bool:
     words = outline.words_of(declaration)
     is_function = declaration.parameters is not None and not words & {"typedef", "using"}
-    return not words & _ON_DEVICE and (is_function or bool(mutable_variables(outline, declaration)))
+    return not words & _ON_DEVICE and (is_function or bool(shareable_variables(outline, declaration)))
 
 
 def _headers_for(body: str, included: set[str]) -> list[str]:

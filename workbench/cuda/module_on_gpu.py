@@ -24,7 +24,7 @@ class OnGpu:
         self.symbols: dict[str, str] = compiled.details["variables"]
 
     def run(self, arguments: Sequence[Any], launch: Launch, allowed_shared: int, variables: Variables) -> None:
-        cupy, values, tables = self._cupy, self._signature.convert(arguments), []
+        cupy, values = self._cupy, self._signature.convert(arguments)
         for pointer in pointers_in(values):
             if isinstance(pointer.array, np.ndarray):
                 raise TypeError(f"{pointer.name} is a NumPy array and others are CuPy's: a launch takes one kind")
@@ -33,8 +33,7 @@ class OnGpu:
 
         def passed(value: Value) -> Any:
             if isinstance(value, PointerTable):
-                tables.append(cupy.asarray([item.array.data.ptr if item else 0 for item in value.items], np.uint64))
-                return tables[-1]
+                return cupy.asarray([item.array.data.ptr if item else 0 for item in value.items], np.uint64)
             data = struct.pack("Q", value.array.data.ptr) if isinstance(value, Pointer) else value
             return np.frombuffer(data, (np.void, len(data)))  # CuPy passes an array of one element by value
 

@@ -109,9 +109,13 @@ public:
     }
 
     template <class Value>
-    Value shfl(Value value, unsigned rank) const { return gather(value, [&](Value* all) { return all[rank % count]; }); }
+    Value shfl(Value value, unsigned rank) const {
+        return gather(value, [&](Value* all) { return all[rank % count]; });
+    }
     template <class Value>
-    Value shfl_up(Value value, unsigned delta) const { return shfl(value, thread_rank() - (thread_rank() < delta ? 0 : delta)); }
+    Value shfl_up(Value value, unsigned delta) const {
+        return shfl(value, thread_rank() - (thread_rank() < delta ? 0 : delta));
+    }
     template <class Value>
     Value shfl_xor(Value value, unsigned bits) const { return shfl(value, thread_rank() ^ bits); }
 
@@ -151,7 +155,9 @@ struct grid_group {
     static dim3 dim_blocks() { return gridDim; }
     static dim3 block_index() { return blockIdx; }
     static unsigned long long num_blocks() { return 1ull * gridDim.x * gridDim.y * gridDim.z; }
-    static unsigned long long block_rank() { return (1ull * blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x; }
+    static unsigned long long block_rank() {
+        return (1ull * blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+    }
     static unsigned long long size() { return num_blocks() * wb_emulator::threads_in_block(); }
     static unsigned long long num_threads() { return size(); }
     static unsigned long long thread_rank() {

@@ -90,7 +90,8 @@ private:
         for (Size first = 0; first < WARP_SIZE; first += together) {
             const unsigned lanes = request.lanes & ~0u >> (WARP_SIZE - together) << first;
             int in_bank[BANKS] = {}, passes = 1;
-            for (int k = distinct(request, lanes, unit, units); k--;) passes = std::max(passes, ++in_bank[units[k] % together]);
+            for (int k = distinct(request, lanes, unit, units); k--;)
+                passes = std::max(passes, ++in_bank[units[k] % together]);
             sum.bank_conflicts += passes - 1;
         }
     }

@@ -63,7 +63,8 @@ public:
         item().append('"');
         for (const unsigned char letter : value) {
             char escaped[8];
-            std::snprintf(escaped, sizeof escaped, letter < 32 || letter == '"' || letter == '\\' ? "\\u%04x" : "%c", letter);
+            std::snprintf(escaped, sizeof escaped, letter < 32 || letter == '"' || letter == '\\' ? "\\u%04x" : "%c",
+                          letter);
             text += escaped;
         }
         return append('"');

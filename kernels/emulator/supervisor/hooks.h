@@ -23,7 +23,11 @@ inline void check_access(Address address, Size size, bool writes, Mode mode, voi
         if (!region || !region->holds(address, size)) {
             Dl_info owner;
             if (!writes && dladdr(reinterpret_cast<void*>(address), &owner)) return;  // a system library's constant
-            fail_access("out-of-bounds", mode >= Mode::ATOMIC ? "update" : writes ? "write" : "read", address, size, frame);
+            fail_access("out-of-bounds",
+                        mode >= Mode::ATOMIC ? "update"
+                        : writes             ? "write"
+                                             : "read",
+                        address, size, frame);
         }
     }
     const Access access{*region, address, size, writes, mode, site};
@@ -31,16 +35,19 @@ inline void check_access(Address address, Size size, bool writes, Mode mode, voi
     if (settings.counts) costs.count(access, thread_states[current].loop ? thread_states[current].loop->path : 0);
 }
 
-[[gnu::always_inline]] inline void on_access(const volatile void* pointer, Size size, bool writes, Mode mode, void* frame) {
+[[gnu::always_inline]] inline void on_access(const volatile void* pointer, Size size, bool writes, Mode mode,
+                                             void* frame) {
     const Address address = Address(pointer);
-    if (address - Address(current_stack) < STACK_BYTES || scheduler_image.holds(address) || library_image.holds(address))
+    if (address - Address(current_stack) < STACK_BYTES || scheduler_image.holds(address) ||
+        library_image.holds(address))
         return;
     if (is_watched() && size) check_access(address, size, writes, mode, frame);
 }
 
 void begin_atomic(const volatile void* address, Size size, Mode mode) {
     if (!settings.instrumented || !is_watched()) return;
-    if (Address(address) % size) fail_access("misaligned", "update", Address(address), size, __builtin_frame_address(0));
+    if (Address(address) % size)
+        fail_access("misaligned", "update", Address(address), size, __builtin_frame_address(0));
     on_access(address, size, true, mode, __builtin_frame_address(0));
     thread_states[current].watched = false;
 }
@@ -106,8 +113,12 @@ WB_HOOKS(4)
 WB_HOOKS(8)
 WB_HOOKS(16)
 
-void __tsan_read_range(void* address, Size size) { on_access(address, size, false, Mode::PLAIN, __builtin_frame_address(0)); }
-void __tsan_write_range(void* address, Size size) { on_access(address, size, true, Mode::PLAIN, __builtin_frame_address(0)); }
+void __tsan_read_range(void* address, Size size) {
+    on_access(address, size, false, Mode::PLAIN, __builtin_frame_address(0));
+}
+void __tsan_write_range(void* address, Size size) {
+    on_access(address, size, true, Mode::PLAIN, __builtin_frame_address(0));
+}
 void __tsan_init() {}
 void __tsan_func_entry(void*) {}
 void __tsan_func_exit() {}
@@ -115,10 +126,12 @@ void __tsan_vptr_read(void*) {}
 void __tsan_vptr_update(void*, void*) {}
 
 // The guards of static variables, and the counts in the host code's strings and shared pointers.
-#define WB_HOST_ATOMICS(bits, Type)                                                                    \
-    Type __tsan_atomic##bits##_load(const Type* at, int) { return __atomic_load_n(at, __ATOMIC_SEQ_CST); } \
+#define WB_HOST_ATOMICS(bits, Type)                                                                                \
+    Type __tsan_atomic##bits##_load(const Type* at, int) { return __atomic_load_n(at, __ATOMIC_SEQ_CST); }         \
     void __tsan_atomic##bits##_store(Type* at, Type value, int) { __atomic_store_n(at, value, __ATOMIC_SEQ_CST); } \
-    Type __tsan_atomic##bits##_fetch_add(Type* at, Type value, int) { return __atomic_fetch_add(at, value, __ATOMIC_SEQ_CST); }
+    Type __tsan_atomic##bits##_fetch_add(Type* at, Type value, int) {                                              \
+        return __atomic_fetch_add(at, value, __ATOMIC_SEQ_CST);                                                    \
+    }
 WB_HOST_ATOMICS(8, std::uint8_t)
 WB_HOST_ATOMICS(32, std::uint32_t)
 WB_HOST_ATOMICS(64, std::uint64_t)
@@ -131,7 +144,8 @@ void __ubsan_handle_type_mismatch_v1(const Misalignment* data, Address address) 
 void __ubsan_handle_out_of_bounds(const BadSubscript* data, Address value) {
     const int unused_bits = 64 - std::min(1 << (data->index->info >> 1), 64);
     const long long index = data->index->info & 1 ? (long long)(value << unused_bits) >> unused_bits : (long long)value;
-    Failure found{"subscript", {running_party("", chain_from(__builtin_frame_address(0)))}, 0, data->place.column, index};
+    Failure found{
+        "subscript", {running_party("", chain_from(__builtin_frame_address(0)))}, 0, data->place.column, index};
     std::snprintf(found.text, sizeof found.text, "%s", data->array->name);
     fail(found);
 }

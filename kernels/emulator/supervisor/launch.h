@@ -98,7 +98,8 @@ class Watcher final : public Observer {
         if (settings.finds_races) {
             for (unsigned thread = 0; thread < block_size(); ++thread)
                 if (thread_states[thread].reached_end)
-                    fail({"barrier-skipped", {party_of(first_waiting, "wait"), {"end", {}, block_number, int(thread)}}});
+                    fail(
+                        {"barrier-skipped", {party_of(first_waiting, "wait"), {"end", {}, block_number, int(thread)}}});
             order.barrier();
         }
         first_waiting = -1;
@@ -156,7 +157,8 @@ void launch_closure(const char* name, const Launch& launch, void (*run_thread)(c
     observer = &watcher;
     launching = true;
     const Kernel kernel{run_thread, nullptr};
-    const unsigned shape[] = {launch.grid.x, launch.grid.y, launch.grid.z, launch.block.x, launch.block.y, launch.block.z};
+    const unsigned shape[] = {launch.grid.x,  launch.grid.y,  launch.grid.z,
+                              launch.block.x, launch.block.y, launch.block.z};
     const int outcome = wb_emulator_launch(&kernel, shape, static_cast<const char* const*>(closure));
     if (outcome == DEADLOCKED) fail_deadlocked();
     if (outcome == NO_MEMORY) fail({"no-memory"});

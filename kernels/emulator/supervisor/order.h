@@ -69,7 +69,8 @@ public:
     void release() {
         Thread& self = threads[current];
         self.published = self.fenced;
-        if (self.fenced_device >= block_start) blocks.back().published = std::max(blocks.back().published, self.fenced_device);
+        if (self.fenced_device >= block_start)
+            blocks.back().published = std::max(blocks.back().published, self.fenced_device);
     }
 
     void acquire() {
@@ -84,7 +85,8 @@ public:
         const Thread& self = threads[current];
         if (int(earlier.thread) / WARP_SIZE == current / WARP_SIZE) {
             const int of = only_read ? READS : WRITES;
-            if (earlier.tick < std::max(whole_warp[current / WARP_SIZE][of], self.knows[of][earlier.thread % WARP_SIZE]))
+            if (earlier.tick <
+                std::max(whole_warp[current / WARP_SIZE][of], self.knows[of][earlier.thread % WARP_SIZE]))
                 return true;
         }
         return self.acquired >= block_start && made < threads[earlier.thread].published;

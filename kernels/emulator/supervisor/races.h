@@ -38,7 +38,8 @@ public:
         shadow.for_each_piece(access.region, offset, access.size, [&](ShadowPage& page, Size piece, Size at) {
             const Piece here{access, record, oldest, page, piece, access.region.begin + at};
             const bool is_unwritten = access.region.space == Space::SHARED && !here.has(ShadowPage::WRITE);
-            const bool overwrites = access.writes && (!access.is_atomic() || (access.mode == Mode::EXCHANGE && is_unwritten));
+            const bool overwrites =
+                access.writes && (!access.is_atomic() || (access.mode == Mode::EXCHANGE && is_unwritten));
             if (overwrites) return write(here);
             // Copying a struct reads its padding, which nothing ever writes.
             if (is_unwritten && (at == offset || !access.region.layout.may_have_padding) && !unwritten.what)
@@ -49,7 +50,8 @@ public:
 
     // Threads that write the same value do no harm, and only after the write is its value known.
     void settle_overwrite() {
-        if (overwrite.what && std::memcmp(reinterpret_cast<void*>(overwritten_at), overwritten, overwrite.size)) fail(overwrite);
+        if (overwrite.what && std::memcmp(reinterpret_cast<void*>(overwritten_at), overwritten, overwrite.size))
+            fail(overwrite);
         overwrite.what = nullptr;
     }
 
@@ -100,7 +102,8 @@ private:
         } else {
             for (const int plane : {ShadowPage::FIRST_VISIT, ShadowPage::SECOND_VISIT}) {
                 const Record earlier = here[plane];
-                if (here.has(plane) && !order.is_before_now(earlier, !earlier.is_atomic()) && !may_meet(earlier, here.record))
+                if (here.has(plane) && !order.is_before_now(earlier, !earlier.is_atomic()) &&
+                    !may_meet(earlier, here.record))
                     fail(race(here, plane));
             }
         }

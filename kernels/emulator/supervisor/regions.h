@@ -65,15 +65,19 @@ public:
             std::memset(first, POISON, usable);
             const Address low = Address(first), begin = low + misalignment;
             spacious_mappings += guard == 1 << 30;
-            return &(all[begin] = {name, space, layout, begin, {low, low + usable}, {low - guard, low + usable + guard}});
+            return &(
+                all[begin] = {name, space, layout, begin, {low, low + usable}, {low - guard, low + usable + guard}});
         }
         return nullptr;
     }
 
-    void adopt(const char* name, Address begin, Layout layout) { all[begin] = {name, Space::GLOBAL, layout, begin, {}, {}}; }
+    void adopt(const char* name, Address begin, Layout layout) {
+        all[begin] = {name, Space::GLOBAL, layout, begin, {}, {}};
+    }
 
     void release(Region& region) {
-        if (region.reach.end) munmap(reinterpret_cast<void*>(region.reach.begin), region.reach.end - region.reach.begin);
+        if (region.reach.end)
+            munmap(reinterpret_cast<void*>(region.reach.begin), region.reach.end - region.reach.begin);
         spacious_mappings -= region.usable.begin - region.reach.begin == 1 << 30;
         sites.forget_regions();
         all.erase(region.begin);

@@ -48,7 +48,8 @@ public:
     template <class Visit>
     void for_each_piece(Region& region, Size offset, Size size, Visit visit) {
         if (!region.shadow) {
-            region.shadow = static_cast<ShadowPage**>(zeroed(region.layout.bytes / PAGE_BYTES + 1, sizeof(ShadowPage*)));
+            region.shadow =
+                static_cast<ShadowPage**>(zeroed(region.layout.bytes / PAGE_BYTES + 1, sizeof(ShadowPage*)));
             shadowed.push_back(&region);
         }
         const int shift = __builtin_ctzll(offset | size | 16);

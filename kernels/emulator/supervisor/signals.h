@@ -86,7 +86,8 @@ private:
         if (number == SIGINT) {
             interrupted = true;
             const struct sigaction& before = earlier[SIGINT];
-            return before.sa_flags & SA_SIGINFO ? before.sa_sigaction(number, info, context) : before.sa_handler(number);
+            return before.sa_flags & SA_SIGINFO ? before.sa_sigaction(number, info, context)
+                                                : before.sa_handler(number);
         }
         const bool ours = armed && syscall(SYS_gettid) == owner;
         if (number == TICK) return ours ? tick(context) : void();

@@ -71,7 +71,8 @@ void write_costs(Json& json, const Image& library) {
     json.close(']');
 }
 
-void run_guarded(void (*function)(const char* const*), const char* const* arguments, const char* name, const Launch* launch) {
+void run_guarded(void (*function)(const char* const*), const char* const* arguments, const char* name,
+                 const Launch* launch) {
     const Signals signals;
     if (sigsetjmp(way_out, 1) == 0) {
         Signals::armed = true;
@@ -128,8 +129,8 @@ const char* wb_run(void (*function)(const char* const*), const char* const* argu
     end_launch();
     std::fflush(stdout);
     // What was read before it was written may be why the rest went wrong.
-    if (failure.what && races.unwritten.what && std::strcmp(failure.what, "race") && !std::strstr(failure.what, "barrier") &&
-        std::strcmp(failure.what, "deadlock"))
+    if (failure.what && races.unwritten.what && std::strcmp(failure.what, "race") &&
+        !std::strstr(failure.what, "barrier") && std::strcmp(failure.what, "deadlock"))
         failure = races.unwritten;
     for (auto& [begin, region] : regions.all) {
         const Address stray = settings.instrumented || region.space == Space::SHARED ? 0 : region.stray_write();

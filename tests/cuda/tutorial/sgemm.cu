@@ -20,7 +20,8 @@ __global__ void sgemm_naive(int M, int N, int K, float alpha, const float* A, co
 }
 
 template <const int BLOCK>
-__global__ void sgemm_coalesced(int M, int N, int K, float alpha, const float* A, const float* B, float beta, float* C) {
+__global__ void sgemm_coalesced(int M, int N, int K, float alpha, const float* A, const float* B, float beta,
+                                float* C) {
     const int row = blockIdx.y * BLOCK + threadIdx.x / BLOCK;
     const int col = blockIdx.x * BLOCK + threadIdx.x % BLOCK;
     if (row >= M || col >= N) return;
@@ -62,7 +63,8 @@ __global__ void __launch_bounds__(THREADS, 2)
     const int myRow = threadIdx.x / (BN / TN) * TM, myCol = threadIdx.x % (BN / TN) * TN;
     float sums[TM][TN] = {};
 
-    auto load = [&](float* tile, const float* from, int rows, int cols, int firstRow, int firstCol, int height, int width) {
+    auto load = [&](float* tile, const float* from, int rows, int cols, int firstRow, int firstCol, int height,
+                    int width) {
         for (int at = threadIdx.x * (VECTOR ? 4 : 1); at < height * width; at += THREADS * (VECTOR ? 4 : 1)) {
             const int r = firstRow + at / width, c = firstCol + at % width;
             const bool inside = r < rows && c < cols;
@@ -96,7 +98,8 @@ __global__ void __launch_bounds__(THREADS, 2)
 
 enum class Version { NAIVE, COALESCED, SHARED, REGISTERS, FLOAT4 };
 
-void run_sgemm(Version version, int M, int N, int K, float alpha, const float* A, const float* B, float beta, float* C) {
+void run_sgemm(Version version, int M, int N, int K, float alpha, const float* A, const float* B, float beta,
+               float* C) {
     const dim3 tiles(CEIL_DIV(N, tiled::BN), CEIL_DIV(M, tiled::BM));
     switch (version) {
         case Version::NAIVE:
@@ -121,7 +124,8 @@ void run_sgemm(Version version, int M, int N, int K, float alpha, const float* A
 #if __has_include(<cublas_v2.h>)
 #include <cublas_v2.h>
 
-void run_cublas(cublasHandle_t handle, int M, int N, int K, float alpha, const float* A, const float* B, float beta, float* C) {
+void run_cublas(cublasHandle_t handle, int M, int N, int K, float alpha, const float* A, const float* B, float beta,
+                float* C) {
     cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, N, M, K, &alpha, B, N, A, K, &beta, C, N);
 }
 #endif

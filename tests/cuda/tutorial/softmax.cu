@@ -22,7 +22,8 @@ __global__ void softmax(float* out, const float* in, int rows, int cols) {
     for (int i = warp.thread_rank(); i < cols; i += warp.size()) sum += __expf(x[i] - largest);
     sum = cg::reduce(warp, sum, cg::plus<float>{});
     assert(sum >= 1.0f);
-    for (int i = warp.thread_rank(); i < cols; i += warp.size()) __stcs(out + row * cols + i, expf(__ldcs(x + i) - largest) / sum);
+    for (int i = warp.thread_rank(); i < cols; i += warp.size())
+        __stcs(out + row * cols + i, expf(__ldcs(x + i) - largest) / sum);
 }
 
 void run_softmax(float* out, const float* in, int rows, int cols, cudaStream_t stream) {

@@ -18,6 +18,7 @@ __global__ void transpose(float* out, const float* in, int rows, int cols) {
 
 extern "C" void run_transpose(float* out, const float* in, int rows, int cols, bool padded) {
     const auto kernel = padded ? transpose<1> : transpose<0>;
-    kernel<<<dim3(CEIL_DIV(cols, TILE_DIM), CEIL_DIV(rows, TILE_DIM)), dim3(TILE_DIM, BLOCK_ROWS)>>>(out, in, rows, cols);
+    kernel<<<dim3(CEIL_DIV(cols, TILE_DIM), CEIL_DIV(rows, TILE_DIM)), dim3(TILE_DIM, BLOCK_ROWS)>>>(out, in, rows,
+                                                                                                     cols);
     CUDA_CHECK(cudaDeviceSynchronize());
 }

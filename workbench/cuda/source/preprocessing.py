@@ -52,6 +52,8 @@ class Source:
     code: str | None
     include_dirs: tuple[str, ...]
     defines: Mapping[str, str]
+    folder: str = ""
+    """Where code that has no file finds what it includes in quotes."""
     files: dict[str, bytes] = field(default_factory=dict)
     """The user's files as they were first read. A worker compiles these, whatever has happened to them since."""
 
@@ -145,6 +147,7 @@ def _run(
         text += (
             f'#include "{root}{source.name}"\n' if source.code is None else f'#line 1 "{source.name}"\n{source.code}\n'
         )
+        flags = [*flags, "-iquote", root + source.folder] if source.folder else flags
         folders = [f"{scratch}/stand-ins", *(root + folder for folder in source.include_dirs)]
         text = preprocess(compiler, text, [*flags, *(f"-I{folder}" for folder in folders)], scratch)
     text = text.replace(f'"{scratch}/stand-ins/', '"<stand-in>/')

@@ -175,7 +175,7 @@ class Rewriter:
         return declaration.scope + self.tokens[declarator]
 
     def _variables(self, declaration: Declaration) -> list[int]:
-        return mutable_variables(self.outline, declaration)
+        return shareable_variables(self.outline, declaration)
 
     def _share_variable(self, declaration: Declaration, declarator: int) -> None:
         """Each function is a library of its own, so a global becomes a reference to the module's one copy."""
@@ -190,7 +190,7 @@ class Rewriter:
         self._surround(declaration.span[-1], after=f" decltype({initial})& {name} = {storage};")
 
 
-def mutable_variables(outline: Outline, declaration: Declaration) -> list[int]:
+def shareable_variables(outline: Outline, declaration: Declaration) -> list[int]:
     tokens, words = outline.tokens, outline.words_of(declaration)
     if declaration.parameters is not None or words & {
         "typedef",
@@ -206,13 +206,15 @@ def mutable_variables(outline: Outline, declaration: Declaration) -> list[int]:
     found = []
     for declarator in declaration.declarators:
         marks = [tokens[at] for at in declaration.head if at < declarator and tokens[at] in ("const", "*")]
-        if marks[-1:] != ["const"] and tokens[declarator - 1] != "::":
+        # A constant may be needed at compile time, but an array of them cannot be, and is worth guarding.
+        is_table = tokens[declarator + 1] == "[" and bool(words & _QUALIFIERS)
+        if (marks[-1:] != ["const"] or is_table) and tokens[declarator - 1] != "::":
             found.append(declarator)
     return found
 
 
 def variable_names(outline: Outline, among: Sequence[Declaration]) -> list[str]:
-    names = [found.scope + outline.tokens[at] for found in among for at in mutable_variables(outline, found)]
+    names = [found.scope + outline.tokens[at] for found in among for at in shareable_variables(outline, found)]
     return list(dict.fromkeys(names))
 
 

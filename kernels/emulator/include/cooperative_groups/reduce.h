@@ -32,7 +32,8 @@ inline auto exclusive_scan(const Group& group, Value value, Combine combine = {}
 
 template <class Group, class Value, class Combine>
 inline auto reduce(const Group& group, Value value, Combine combine) {
-    static_assert(std::is_base_of_v<coalesced_group, Group> || std::is_base_of_v<warp_group, Group>, "reduce needs a tile");
+    static_assert(std::is_base_of_v<coalesced_group, Group> || std::is_base_of_v<warp_group, Group>,
+                  "reduce needs a tile");
     if (__popc(group.size()) != 1) return group.shfl(inclusive_scan(group, value, combine), group.size() - 1);
     decltype(combine(value, value)) total = value;
     for (unsigned bit = group.size() / 2; bit; bit /= 2) total = combine(total, group.shfl_xor(total, bit));

@@ -47,7 +47,9 @@ inline cudaError_t cudaMallocPitch(Element** place, size_t* pitch, size_t width,
     return wb_emulator::allocate("the pitched allocation", place, *pitch * height);
 }
 
-inline cudaError_t cudaFree(void* address) { return wb_emulator::device_free(address) ? cudaSuccess : cudaErrorInvalidValue; }
+inline cudaError_t cudaFree(void* address) {
+    return wb_emulator::device_free(address) ? cudaSuccess : cudaErrorInvalidValue;
+}
 inline cudaError_t cudaFreeHost(void* address) { return cudaFree(address); }
 inline cudaError_t cudaFreeAsync(void* address, cudaStream_t) { return cudaFree(address); }
 
@@ -64,7 +66,8 @@ inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cud
 
 inline cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
                                 size_t height, cudaMemcpyKind kind) {
-    for (size_t row = 0; row < height; ++row) cudaMemcpy((char*)to + row * to_pitch, (char*)from + row * from_pitch, width, kind);
+    for (size_t row = 0; row < height; ++row)
+        cudaMemcpy((char*)to + row * to_pitch, (char*)from + row * from_pitch, width, kind);
     return cudaSuccess;
 }
 
@@ -74,7 +77,9 @@ inline cudaError_t cudaMemset(void* to, int byte, size_t bytes) {
     return cudaSuccess;
 }
 
-inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t bytes, cudaStream_t = 0) { return cudaMemset(to, byte, bytes); }
+inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t bytes, cudaStream_t = 0) {
+    return cudaMemset(to, byte, bytes);
+}
 
 template <class Symbol>
 inline cudaError_t cudaMemcpyToSymbol(const Symbol& symbol, const void* from, size_t bytes, size_t offset = 0,
@@ -91,7 +96,9 @@ inline cudaError_t cudaMemcpyFromSymbol(void* to, const Symbol& symbol, size_t b
 #define cudaMemcpyFromSymbolAsync cudaMemcpyFromSymbol
 
 template <class Symbol>
-inline cudaError_t cudaGetSymbolAddress(void** place, const Symbol& symbol) { return wb_emulator::answer(place, (void*)&symbol); }
+inline cudaError_t cudaGetSymbolAddress(void** place, const Symbol& symbol) {
+    return wb_emulator::answer(place, (void*)&symbol);
+}
 
 template <class Function>
 inline cudaError_t cudaFuncSetAttribute(Function, cudaFuncAttribute attribute, int value) {
@@ -99,19 +106,27 @@ inline cudaError_t cudaFuncSetAttribute(Function, cudaFuncAttribute attribute, i
     return cudaSuccess;
 }
 
-inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) { return wb_emulator::answer(stream, nullptr); }
+inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
+    return wb_emulator::answer(stream, nullptr);
+}
 inline cudaError_t cudaStreamCreate(cudaStream_t* stream) { return wb_emulator::answer(stream, nullptr); }
-inline cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) { return wb_emulator::answer(event, nullptr); }
+inline cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
+    return wb_emulator::answer(event, nullptr);
+}
 inline cudaError_t cudaEventCreate(cudaEvent_t* event, unsigned = 0) { return wb_emulator::answer(event, nullptr); }
 // The emulator's time says nothing of a GPU's, so it gives none.
-inline cudaError_t cudaEventElapsedTime(float* time, cudaEvent_t, cudaEvent_t) { return wb_emulator::answer(time, NAN); }
+inline cudaError_t cudaEventElapsedTime(float* time, cudaEvent_t, cudaEvent_t) {
+    return wb_emulator::answer(time, NAN);
+}
 
 inline cudaError_t cudaGetDeviceCount(int* count) { return wb_emulator::answer(count, 1); }
 inline cudaError_t cudaGetDevice(int* device) { return wb_emulator::answer(device, 0); }
 inline cudaError_t cudaSetDevice(int device) { return device ? cudaErrorInvalidDevice : cudaSuccess; }
 inline cudaError_t cudaRuntimeGetVersion(int* version) { return wb_emulator::answer(version, CUDART_VERSION); }
 inline cudaError_t cudaDriverGetVersion(int* version) { return cudaRuntimeGetVersion(version); }
-inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) { return wb_emulator::answer(properties, {}); }
+inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
+    return wb_emulator::answer(properties, {});
+}
 inline cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
     return wb_emulator::answer(free, *total = cudaDeviceProp().totalGlobalMem);
 }

@@ -39,7 +39,9 @@ inline unsigned __umul24(unsigned a, unsigned b) { return (a & 0xffffff) * (b & 
 inline int __mulhi(int a, int b) { return int((long long)a * b >> 32); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return unsigned((unsigned long long)a * b >> 32); }
 inline long long __mul64hi(long long a, long long b) { return (long long)((__int128)a * b >> 64); }
-inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+    return (unsigned __int128)a * b >> 64;
+}
 
 inline unsigned __sad(int a, int b, unsigned c) { return unsigned(max(a, b)) - unsigned(min(a, b)) + c; }
 inline unsigned __usad(unsigned a, unsigned b, unsigned c) { return max(a, b) - min(a, b) + c; }
@@ -52,20 +54,31 @@ namespace wb_emulator {
 inline unsigned long long joined(unsigned low, unsigned high) { return (unsigned long long)high << 32 | low; }
 }
 
-inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) { return wb_emulator::joined(low, high) << by % 32 >> 32; }
-inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) { return wb_emulator::joined(low, high) >> by % 32; }
-inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned by) { return by < 32 ? __funnelshift_l(low, high, by) : low; }
-inline unsigned __funnelshift_rc(unsigned low, unsigned high, unsigned by) { return by < 32 ? __funnelshift_r(low, high, by) : high; }
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) {
+    return wb_emulator::joined(low, high) << by % 32 >> 32;
+}
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) {
+    return wb_emulator::joined(low, high) >> by % 32;
+}
+inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned by) {
+    return by < 32 ? __funnelshift_l(low, high, by) : low;
+}
+inline unsigned __funnelshift_rc(unsigned low, unsigned high, unsigned by) {
+    return by < 32 ? __funnelshift_r(low, high, by) : high;
+}
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
     unsigned chosen = 0;
-    for (int k = 0; k < 4; ++k) chosen |= (wb_emulator::joined(low, high) >> 8 * (selector >> 4 * k & 7) & 0xff) << 8 * k;
+    for (int k = 0; k < 4; ++k)
+        chosen |= (wb_emulator::joined(low, high) >> 8 * (selector >> 4 * k & 7) & 0xff) << 8 * k;
     return chosen;
 }
 
 inline int __dp4a(char4 a, char4 b, int c) { return c + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }
 inline unsigned __dp4a(uchar4 a, uchar4 b, unsigned c) { return c + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }
-inline int __dp4a(int a, int b, int c) { return __dp4a(wb_emulator::bit_cast<char4>(a), wb_emulator::bit_cast<char4>(b), c); }
+inline int __dp4a(int a, int b, int c) {
+    return __dp4a(wb_emulator::bit_cast<char4>(a), wb_emulator::bit_cast<char4>(b), c);
+}
 inline unsigned __dp4a(unsigned a, unsigned b, unsigned c) {
     return __dp4a(wb_emulator::bit_cast<uchar4>(a), wb_emulator::bit_cast<uchar4>(b), c);
 }

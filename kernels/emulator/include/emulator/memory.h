@@ -30,7 +30,8 @@ inline float4 sum_of(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b
         return wb_emulator::update(address, wb_emulator::Mode::mode, [&](Value old) -> Value { return changed; }); \
     }
 #define WB_ATOMIC(name, mode, changed) \
-    WB_ATOMIC_AS(name, mode, changed) WB_ATOMIC_AS(name##_block, mode, changed) WB_ATOMIC_AS(name##_system, mode, changed)
+    WB_ATOMIC_AS(name, mode, changed)  \
+    WB_ATOMIC_AS(name##_block, mode, changed) WB_ATOMIC_AS(name##_system, mode, changed)
 WB_ATOMIC(atomicAdd, ATOMIC, wb_emulator::sum_of(old, value))
 WB_ATOMIC(atomicSub, ATOMIC, old - value)
 WB_ATOMIC(atomicMin, ATOMIC, old < value ? old : value)

@@ -68,17 +68,20 @@ template <class Integer, class Real>
 inline Integer saturated(Real whole) {
     constexpr int bits = 8 * sizeof(Integer) - std::is_signed_v<Integer>;
     constexpr Integer most = Integer(~0ull >> (64 - bits)), least = std::is_signed_v<Integer> ? -most - 1 : 0;
-    if (whole != whole) return sizeof(Integer) == 8 || sizeof(Real) == 8 ? Integer(1ull << (8 * sizeof(Integer) - 1)) : 0;
+    if (whole != whole)
+        return sizeof(Integer) == 8 || sizeof(Real) == 8 ? Integer(1ull << (8 * sizeof(Integer) - 1)) : 0;
     return whole >= ldexp(1.0, bits) ? most : whole <= Real(least) ? least : Integer(whole);
 }
 
 }  // namespace wb_emulator
 
 // Templates yield to a C library, or a file, that has the function already.
-#define WB_FUNCTION(name, value)                                               \
-    template <class = void> inline double name(double x) { return value; }     \
-    template <class = void> inline float name##f(float x) { return float(name(double(x))); } \
-    template <class Real, std::enable_if_t<std::is_same_v<Real, float>, int> = 0> inline Real name(Real x) { return name##f(x); }
+#define WB_FUNCTION(name, value)                                                                             \
+    template <class = void> inline double name(double x) { return value; }                                   \
+    template <class = void> inline float name##f(float x) { return float(name(double(x))); }                 \
+    template <class Real, std::enable_if_t<std::is_same_v<Real, float>, int> = 0> inline Real name(Real x) { \
+        return name##f(x);                                                                                   \
+    }
 WB_FUNCTION(rsqrt, 1 / sqrt(x))
 WB_FUNCTION(rcbrt, 1 / cbrt(x))
 WB_FUNCTION(sinpi, wb_emulator::sine_of_half_turns(x))
@@ -113,17 +116,22 @@ inline float __uint_as_float(unsigned x) { return wb_emulator::bit_cast<float>(x
 inline int __double2loint(double x) { return int(__double_as_longlong(x)); }
 
 // Templates, so that only those in use are compiled.
-#define WB_ROUNDED(name, Result, Operand, parameters, mode, value)                                             \
-    template <class = void> inline Result name parameters {                                                    \
-        return wb_emulator::rounded<Result, Operand>(mode, a, b, c, [](auto a, auto b, auto c) { return Result(value); }); \
+#define WB_ROUNDED(name, Result, Operand, parameters, mode, value)                                          \
+    template <class = void> inline Result name parameters {                                                 \
+        return wb_emulator::rounded<Result, Operand>(mode, a, b, c,                                         \
+                                                     [](auto a, auto b, auto c) { return Result(value); }); \
     }
 #define WB_UNARY(name, Result, Operand, mode, value) \
     WB_ROUNDED(name, Result, Operand, (Operand a, Operand b = 0, Operand c = 0), mode, value)
 #define WB_BINARY(name, Real, mode, value) WB_ROUNDED(name, Real, Real, (Real a, Real b, Real c = 0), mode, value)
-#define WB_CONVERSIONS(integer, Integer, suffix, mode, whole)                                                   \
-    template <class = void> inline Integer __float2##integer##suffix(float x) { return wb_emulator::saturated<Integer>(whole(x)); } \
-    template <class = void> inline Integer __double2##integer##suffix(double x) { return wb_emulator::saturated<Integer>(whole(x)); } \
-    WB_UNARY(__##integer##2float##suffix, float, Integer, mode, a)                                              \
+#define WB_CONVERSIONS(integer, Integer, suffix, mode, whole)                     \
+    template <class = void> inline Integer __float2##integer##suffix(float x) {   \
+        return wb_emulator::saturated<Integer>(whole(x));                         \
+    }                                                                             \
+    template <class = void> inline Integer __double2##integer##suffix(double x) { \
+        return wb_emulator::saturated<Integer>(whole(x));                         \
+    }                                                                             \
+    WB_UNARY(__##integer##2float##suffix, float, Integer, mode, a)                \
     WB_UNARY(__##integer##2double##suffix, double, Integer, mode, a)
 #define WB_ARITHMETIC(letter, fused, Real, suffix, mode)              \
     WB_BINARY(__##letter##add##suffix, Real, mode, a + b)             \

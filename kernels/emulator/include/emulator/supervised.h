@@ -43,6 +43,7 @@ void* module_variable(const char* name, const volatile void* initial, Layout lay
 
 template <class Type> constexpr bool holds_pointers = false;
 template <class Type> constexpr bool holds_pointers<Type*> = true;
+template <class Type> constexpr bool holds_pointers<Type* const> = true;
 template <class Item, Size count> constexpr bool holds_pointers<Item[count]> = holds_pointers<Item>;
 
 template <class Type>

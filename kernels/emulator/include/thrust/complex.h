@@ -52,10 +52,14 @@ template <class Real> Real abs(complex<Real> z) { return hypot(z.real(), z.imag(
 template <class Real> Real arg(complex<Real> z) { return atan2(z.imag(), z.real()); }
 template <class Real> Real norm(complex<Real> z) { return z.real() * z.real() + z.imag() * z.imag(); }
 template <class Real> complex<Real> conj(complex<Real> z) { return {z.real(), -z.imag()}; }
-template <class Real> complex<Real> polar(Real size, Real angle = 0) { return {size * std::cos(angle), size * std::sin(angle)}; }
+template <class Real> complex<Real> polar(Real size, Real angle = 0) {
+    return {size * std::cos(angle), size * std::sin(angle)};
+}
 
-#define WB_AS_IN_STD(name) \
-    template <class Real> complex<Real> name(complex<Real> z) { return std::name(std::complex<Real>(z.real(), z.imag())); }
+#define WB_AS_IN_STD(name)                                        \
+    template <class Real> complex<Real> name(complex<Real> z) {   \
+        return std::name(std::complex<Real>(z.real(), z.imag())); \
+    }
 WB_AS_IN_STD(exp) WB_AS_IN_STD(log) WB_AS_IN_STD(log10) WB_AS_IN_STD(sqrt) WB_AS_IN_STD(proj)
 WB_AS_IN_STD(sin) WB_AS_IN_STD(cos) WB_AS_IN_STD(tan) WB_AS_IN_STD(sinh) WB_AS_IN_STD(cosh) WB_AS_IN_STD(tanh)
 WB_AS_IN_STD(asin) WB_AS_IN_STD(acos) WB_AS_IN_STD(atan) WB_AS_IN_STD(asinh) WB_AS_IN_STD(acosh) WB_AS_IN_STD(atanh)
