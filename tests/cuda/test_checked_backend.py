@@ -23,7 +23,7 @@ SOURCES = KERNELS / "cuda"
 def covering_cases():
     """For each kernel that single precision launches, the smallest case that does, with a tile that is not full.
 
-    Complex numbers take their own paths only in `eig`. The slow test has every dtype.
+    `gemm` stands for the other dtypes until the slow test.
     """
 
     def preference(case):
@@ -32,7 +32,7 @@ def covering_cases():
 
     backend, seen, chosen = wb.backends.get("emulator"), set(), {}
     for op in OPERATIONS:
-        kinds = [FLOAT32, COMPLEX64] if op.name == "eig" else [FLOAT32 if FLOAT32 in op.dtypes else COMPLEX64]
+        kinds = [dtype for dtype in op.dtypes if dtype in (FLOAT32, COMPLEX64) or op.name == "gemm"]
         cases = [case for case in builtin_cases(op, kinds, "quick", 0) if case.family_name == "random"]
         for case in sorted(cases, key=preference):
             kernels = set(backend.kernels_for([functools.partial(rehearse, case, CHECKS)]))

@@ -12,7 +12,7 @@ MIXED = """#include <mma.h>
 #include <cooperative_groups.h>
 #include <cublas_v2.h>
 using namespace nvcuda;
-using namespace torch::indexing;
+using namespace torch::indexing; using namespace at;
 __device__ float load(const float* x) { return *x; }
 __device__ int load(const int* x) { int v; asm volatile("ld.b32 %0, [%1];" : "=r"(v) : "l"(x)); return v; }
 __device__ float load(curandState* state) { return curand_uniform(state); }
@@ -26,7 +26,7 @@ __global__ void tensor() { Tools::mma(); }
 __global__ void whole_grid() {
     cooperative_groups::this_grid().sync();
 }
-__global__ void draw() { curandState state; }
+__global__ void draw(curandState* state) {}
 __global__ void parent() { twice<float><<<1, 1>>>(nullptr); }
 void blas(cublasHandle_t h) { cublasSscal(h, 0, nullptr, nullptr, 1); }
 torch::Tensor forward(torch::Tensor x) { return x; }

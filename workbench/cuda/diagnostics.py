@@ -13,7 +13,8 @@ _UNDEFINED = re.compile(
     r"^(?:\S*ld\S*: )?(?:(.+?):(\d+):)?.*?undefined (?:reference to|symbol:) [`']?([^\n']+)", re.MULTILINE
 )
 _UNKNOWN_NAME = re.compile(
-    r"declared|does not name|unknown type|no member|not a member|no template|no type|no arguments"
+    r"(not|been|un) ?declared|does not name|unknown type|no member|not a member|no template|no type|no arguments"
+    r"|namespace.name"
 )
 _LIBRARY_NAME = re.compile(
     r"\b(cublas\w*|CUBLAS_\w+|cuda[A-Z]\w+|tex[123]D\w*|surf[123]D\w*|memcpy_async|__pipeline\w+|__cvta\w+)\b"
@@ -43,7 +44,9 @@ class Diagnostics:
                 context = context or place
             elif place and found and not found[-1].place and "requested here" in match[3]:
                 found[-1] = found[-1]._replace(place=place)
-        return found
+        # An unknown type in a declaration is reported only after the nonsense that g++ has made of the line.
+        unknown = {one.place: one for one in reversed(found) if self.what_is_lacking(one)}
+        return [unknown.get(one.place, one) for one in found]
 
     def what_is_lacking(self, complaint: Complaint) -> str | None:
         if not _UNKNOWN_NAME.search(complaint.message):

@@ -13,7 +13,7 @@ from workbench.cuda.source.tokens import Place, segments
 from workbench.errors import KernelError, KernelFault, NotEmulated
 
 _NULL_PAGES = 2**24
-_USE_CHECKED = "checked=True names the line"
+_USE_CHECKED = "checked=True says more"
 
 
 @dataclass(frozen=True)
