@@ -80,7 +80,8 @@ def select(
     dropped = _globs("exclude", exclude or None)
     tasks = [task for task in tasks if not any(fnmatchcase(task.case.id, glob) for glob in dropped)]
     if not tasks:
-        raise ValueError("no case is left to check")
+        claims = ", within what is supported" if any(scopes.values()) else ""
+        raise ValueError(f"no case is left to check{claims}")
     return tasks
 
 

@@ -56,10 +56,17 @@ def test_paddles_live_faults_are_found_and_survived():
 SCRIPTS = {
     "torch": """
 import torch
+torch.manual_seed(0)
 class Wrong(torch.autograd.Function):
     forward = staticmethod(lambda context, x: 3 * x)
     backward = staticmethod(lambda context, y_bar: 2 * y_bar)
 array, inv, wrong = torch.tensor, torch.linalg.inv, Wrong.apply
+wb.gradcheck(torch.nn.ReLU(inplace=True), None, torch.randn(5)).raise_on_failure()
+wb.gradcheck(torch.nn.LSTM(3, 2), None, torch.randn(2, 3)).raise_on_failure()
+in_place = {"supports": wb.Supports("float32", broadcast=False), "sizes": 2, "arrays": "torch", "isolate": False}
+wb.verify("axpy", forward=lambda x, y, alpha: y.add_(x, alpha=alpha), **in_place).raise_on_failure()
+outside = wb.verify("copy", forward=lambda x: x.detach().clone(), **in_place)
+assert (outside.status, "outside torch's autodiff" in str(outside)) == ("pass", True)
 model = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.ReLU(), torch.nn.Linear(8, 2))
 assert wb.gradcheck(model, None, torch.randn(5, 3)).results[0].resolution < 1e-3
 """,

@@ -32,7 +32,7 @@ def test_the_smallest_case_is_found_and_its_line_runs_again():
         return FAULTS["dropped conjugate"].plant(right_vjp("solve"))(inputs, outputs, cotangents, adjoint=adjoint)
 
     cause, finding, result = diagnosed("solve", ["float32", "complex64"], vjp=conjugate_dropped, sizes=4)
-    assert finding.cause == "conjugate. The same case passes when the imaginary parts are zero."
+    assert finding.cause.startswith("conjugate. The same case passes when the imaginary parts are zero.")
     assert result.smallest == "solve/complex64/1x1,1x1/random/contiguous/adjoint=False/s0"
     again = eval(finding.again, {"wb": wb, "conjugate_dropped": conjugate_dropped})
     assert (again.causes, {result.case for result in again.results}) == ({cause}, {result.smallest})
@@ -73,6 +73,10 @@ def in_tensor_float_32(a, b):
 def test_a_fault_in_the_forward_pass_is_named(op, forward, expected, words):
     cause, finding, _ = diagnosed(op, forward=forward)
     assert (cause, words in finding.cause) == (expected, True)
+
+
+def test_one_fault_in_two_gradients_is_one_finding():
+    assert diagnosed("axpy", vjp=FAULTS["factor of 2"].plant(right_vjp("axpy")))[0] == "scale"
 
 
 def test_two_faults_are_two_findings():

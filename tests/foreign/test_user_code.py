@@ -133,6 +133,7 @@ def test_one_based_pivots():
         return wb.ops.lu_solve(lu, pivots - 1, b, backend="scipy")
 
     assert verify("lu_solve", forward=from_factors, convention=one_based, sizes=4).status == "pass"
+    assert "Convention(pivot_base=1)" in the_finding(verify("lu_solve", forward=from_factors, sizes=4)).cause
 
 
 def test_the_conventions_of_gradients():
@@ -149,7 +150,41 @@ def test_the_conventions_of_gradients():
 
     assert check(complex="jax", cholesky_gradient="triangle").status == "pass"
     assert "cholesky_gradient='triangle'" in the_finding(check(complex="jax")).cause
-    assert check(cholesky_gradient="any").causes == {"conjugate"}
+    finding = the_finding(check(cholesky_gradient="any"))
+    assert finding.cause.startswith("conjugate")
+    assert "Convention(complex='jax', cholesky_gradient='any')" in finding.cause
+
+
+def test_a_vjp_that_cannot_take_what_is_claimed_does_not_pass():
+    def unimplemented(inputs, outputs, cotangents):
+        raise NotImplementedError
+
+    arguments = {"forward": lambda x, alpha: alpha * x, "sizes": 2}
+    supports = wb.Supports(options={"alpha": [2, 3]})
+    assert (
+        "no parameter alpha"
+        in the_finding(verify("scal", vjp=lambda i, o, c: c, supports=supports, **arguments)).message
+    )
+    assert verify("scal", vjp=unimplemented, **arguments).status == "inconclusive"
+
+
+def test_waiving_rounding_does_not_waive_a_gross_error():
+    def forward(a, b):
+        a, b = (x.astype(np.float16).astype(x.dtype) for x in (a, b))
+        return a[:, :32] @ b[:32]
+
+    arguments = {"supports": wb.Supports(batch=False, strided=False, empty=False), "cases": "*/random/*"}
+    report = verify("gemm", forward=forward, waive=wb.Waiver("*", cause="precision", reason="float16"), **arguments)
+    assert (report.status, "waived" in {result.status for result in report.results}) == ("fail", True)
+
+
+def test_wrong_eigenvectors_are_not_put_down_to_rounding():
+    def transposed(a):
+        w, v = np.linalg.eig(a)
+        return w, v.mT
+
+    report = verify("eig", forward=transposed, sizes=4, cases="*/random/*")
+    assert (report.status, "precision" in report.causes) == ("fail", False)
 
 
 def test_a_users_matrix_outside_the_claim_is_unsupported():

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.special
 
 import workbench as wb
 from benchmarks import gradient_problems
@@ -158,6 +159,77 @@ def test_a_gradient_where_nothing_changes_fails():
     assert wb.gradcheck(np.ones_like, entrywise(np.ones_like), normal(9)).status == "fail"
 
 
+@BOTH
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (lambda x: x**3, [0, 0]),
+        (lambda x: x - np.tanh(x), [0]),
+        (np.prod, [0, 0, 0, 2]),
+        (lambda x: ((x - 1) ** 2).sum(), [1, 1]),
+    ],
+)
+def test_a_gradient_that_is_rightly_zero_passes(f, x, dtype):
+    assert wb.gradcheck(f, entrywise(np.zeros_like), np.array(x, dtype)).status == "pass"
+
+
+def test_wide_stairs_are_not_taken_for_a_slope():
+    assert wb.gradcheck(np.floor, entrywise(np.zeros_like), np.array([1000.3, -1500.7])).status != "fail"
+
+
+def cross_entropy(x):
+    return -scipy.special.log_softmax(x, axis=-1)[..., 0]
+
+
+def cross_entropy_vjp(inputs, outputs, cotangents):
+    (x,) = inputs
+    return (cotangents[0][..., None] * (scipy.special.softmax(x, axis=-1) - np.eye(x.shape[-1], dtype=x.dtype)[0]),)
+
+
+@BOTH
+@pytest.mark.parametrize("margin", [10, 18, 25, 33, 40, 200])
+def test_a_saturated_function_raises_no_false_alarm(margin, dtype):
+    x = np.array([[margin, 0, 1, 2], [1, 0, 2, 1], [0, 3, 1, 1]], dtype)
+    assert wb.gradcheck(cross_entropy, cross_entropy_vjp, x[:1]).status != "fail"
+    assert wb.gradcheck(cross_entropy, cross_entropy_vjp, x).status == "pass"
+    assert wb.gradcheck(cross_entropy, FAULTS["factor of 1.001"].plant(cross_entropy_vjp), x).status == "fail"
+    tail = np.array([-margin], dtype)
+    assert wb.gradcheck(lambda x: np.log(1 + np.exp(x)), entrywise(scipy.special.expit), tail).status != "fail"
+
+
+def test_a_small_entry_beside_large_ones_is_judged_by_itself():
+    assert wb.gradcheck(np.exp, entrywise(lambda x: np.exp(x) * (x > 0)), np.float32([-5, 1, 12])).status == "fail"
+
+
+@pytest.mark.parametrize(("spoil", "status"), [(0, "pass"), (np.nan, "fail"), (1e9, "fail")])
+def test_the_gradient_of_a_masked_entry_is_zero(spoil, status):
+    def vjp(*arguments):
+        return (gradient_problems.softmax_vjp(*arguments)[0] + np.array([0, 0, spoil]),)
+
+    assert wb.gradcheck(gradient_problems.softmax, vjp, np.array([1, 2, -np.inf])).status == status
+
+
+def test_nested_inputs_and_outputs():
+    def f(weights, x):
+        return {"y": weights["w"] * x + weights["b"][0].sum()}
+
+    def vjp(inputs, outputs, cotangents):
+        (weights, x), y_bar = inputs, cotangents[0]["y"]
+        return {"b": [np.full(2, y_bar.sum()), np.ones(1)], "w": y_bar * x}, y_bar * weights["w"]
+
+    inputs = {"w": normal(3), "b": [normal(2), normal(1)]}, normal(3, seed=1)
+    statuses = {result.operand: result.status for result in wb.gradcheck(f, vjp, *inputs).results}
+    assert statuses == {"weights['w']": "pass", "weights['b'][0]": "pass", "weights['b'][1]": "fail", "x": "pass"}
+    assert wb.gradcheck(f, lambda i, o, c: ({}, c[0]["y"]), *inputs).causes == {"shape"}
+
+
+def test_a_python_number():
+    assert (
+        wb.gradcheck(lambda t: np.exp(1j * t), lambda i, o, c: (np.conj(1j * o[0]) * c[0]).real, 0.3).status == "pass"
+    )
+    assert wb.gradcheck(lambda t: np.exp(1j * t), lambda i, o, c: np.conj(1j * o[0]) * c[0], 0.3).causes == {"shape"}
+
+
 def test_a_function_that_takes_only_float32_and_its_twin():
     def strict(a):
         assert a.dtype == np.float32
@@ -242,7 +314,7 @@ def overwriting(inputs, outputs, cotangents):
         (lambda i, o, c: (c[0] * np.nan,), "non-finite", "NaN"),
         (lambda i, o, c: 1 / 0, "error", "ZeroDivisionError"),
         (overwriting, "input-modified", "cotangents[0]"),
-        (lambda i, o, c: (2 * c[0] + np.random.default_rng().random(),), "nondeterministic", "error"),
+        (lambda i, o, c: (2 * c[0] + np.random.default_rng().random((2, 3)),), "nondeterministic", "error"),
     ],
 )
 def test_a_misbehaving_vjp_gets_a_finding(vjp, cause, words):
@@ -259,7 +331,7 @@ def test_a_misbehaving_vjp_gets_a_finding(vjp, cause, words):
         ((np.exp, None, normal(2)), {}, TypeError, "vjp=None needs"),
         ((np.exp, inv_vjp, np.arange(2)), {}, ValueError, "no input is a floating-point"),
         ((np.argmax, inv_vjp, normal(2)), {}, ValueError, "no floating-point output"),
-        ((lambda x: {}, inv_vjp, normal(2)), {}, TypeError, "returned a dict"),
+        ((lambda x: "x", inv_vjp, normal(2)), {}, TypeError, "returned a str"),
         ((np.exp, inv_vjp, normal(2)), {"wrt": 3}, ValueError, "wrt names input 3"),
         ((np.exp, inv_vjp, normal(2)), {"structure": {0: "hermitian"}}, ValueError, "cannot be hermitian"),
         ((np.exp, inv_vjp, normal(2, 2)), {"structure": {0: "banded"}}, ValueError, "must be one of"),

@@ -14,6 +14,7 @@ from workbench.cuda.cache import Progress
 
 if TYPE_CHECKING:
     from workbench.cases.scope import Scope
+    from workbench.foreign.claims import Convention
     from workbench.ops.operation import Operation
     from workbench.ops.step import Step
 
@@ -62,6 +63,10 @@ class Backend(ABC):
         options: Mapping[str, Any],
     ) -> tuple:
         return op.backward(self, inputs, outputs, cotangents, needs, options)
+
+    def variants(self, op: "Operation", check: str) -> "dict[Convention, str]":
+        """Conventions other than the one that it claims, each with the cause to name if it passes under that."""
+        return {}
 
     def as_arguments(self) -> str:
         """What to pass to `verify` to run it again."""

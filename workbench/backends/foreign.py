@@ -111,6 +111,8 @@ class ForeignBackend(Backend):
             given = [tuple(each(self.library.array, x) for x in group) for group in groups]
             with watcher.get()(check, words):
                 returned = function(*given)
+                if returned is None and check == "forward":
+                    raise Malformed("it returned None; return the result, even if it was written into an operand")
                 lone_list = check == "forward" and isinstance(returned, list) and isinstance(flat[0], MatrixList)
                 results = tuple(fetched(check, x) for x in ((returned,) if lone_list else as_tuple(returned)))
             after = [each(self.library.numpy, x) for group in given for x in group]
@@ -119,7 +121,8 @@ class ForeignBackend(Backend):
         for place, (x, old, new) in enumerate(zip(flat, before, after, strict=True)):
             if old is None or stacked(new).tobytes() == old.tobytes():
                 continue
-            if check == "forward" and any(_holds(stacked(new), y) for y in results):
+            # Autodiff runs the forward pass again, whose writes have been judged already.
+            if self.uses_autodiff if check == "gradient" else any(_holds(stacked(new), y) for y in results):
                 written.append(place)
                 new = old
             for target, values in zip(x, new, strict=True) if isinstance(x, MatrixList) else [(x, new)]:

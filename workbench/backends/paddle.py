@@ -1,5 +1,6 @@
 """PaddlePaddle: its tensors, its autograd and its linear algebra."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -49,9 +50,9 @@ class Arrays(Library):
         cotangents: Sequence[Array],
         needs: Sequence[bool],
     ) -> tuple[Array | None, ...]:
-        leaves = [x.detach() for x in inputs]
-        for x, needed in zip(leaves, needs, strict=True):
-            x.stop_gradient = not needed
+        leaves = [x.detach() if needed else x for x, needed in zip(inputs, needs, strict=True)]
+        for x in itertools.compress(leaves, needs):
+            x.stop_gradient = False
         pairs = [
             (y, y_bar)
             for y, y_bar in zip(function(*leaves), cotangents, strict=True)
@@ -59,7 +60,7 @@ class Arrays(Library):
         ]
         if pairs:
             self.module.autograd.backward([y for y, _ in pairs], [y_bar for _, y_bar in pairs])
-        return tuple(x.grad for x in leaves)
+        return tuple(x.grad if needed else None for x, needed in zip(leaves, needs, strict=True))
 
 
 class PaddleBackend(FrameworkBackend):

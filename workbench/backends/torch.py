@@ -64,11 +64,14 @@ class Arrays(Library):
         torch = self.module
         leaves = [x.detach().requires_grad_() if needed else x for x, needed in zip(inputs, needs, strict=True)]
         with torch.enable_grad():
-            pairs = [
-                (y, y_bar)
-                for y, y_bar in zip(function(*leaves), cotangents, strict=True)
-                if y_bar is not None and y.requires_grad
-            ]
+            copies = [x.clone() if isinstance(x, torch.Tensor) else x for x in leaves]
+            try:
+                results = function(*leaves)  # with their own layout
+            except RuntimeError:  # a leaf may not be written in place
+                results = function(*copies)
+        pairs = [
+            (y, y_bar) for y, y_bar in zip(results, cotangents, strict=True) if y_bar is not None and y.requires_grad
+        ]
         wanted = [x for x, needed in zip(leaves, needs, strict=True) if needed]
         if not pairs:
             return (None,) * len(inputs)

@@ -1,24 +1,21 @@
 """A user's own `forward` and `vjp`."""
 
+import dataclasses
 import keyword
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from workbench import backends
+from workbench import backends, dtypes
 from workbench.arrays import Array
 from workbench.backends.foreign import ForeignBackend
 from workbench.cases.scope import Scope
 from workbench.foreign import signatures
 from workbench.foreign.claims import Convention, Supports, require_kind
 from workbench.foreign.libraries import library_class
-from workbench.ops.operation import Operation, Options
+from workbench.ops.operation import Operation, Options, Spec
 from workbench.ops.step import Step
-
-
-class NotAccepted(NotImplementedError):
-    """A function's signature has no room for a call."""
 
 
 class UserBackend(ForeignBackend):
@@ -95,7 +92,10 @@ class UserBackend(ForeignBackend):
         self, op: Operation, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, options: Mapping[str, Any]
     ) -> Any:
         if self._vjp is None:
-            return super().call_vjp(op, inputs, outputs, cotangents, needs, options)
+            gradients = super().call_vjp(op, inputs, outputs, cotangents, needs, options)
+            if all(gradient is None for gradient in gradients) and needs[0]:
+                raise NotImplementedError(f"its result lies outside {self.arrays}'s autodiff, so give a vjp to check")
+            return gradients
         with self._claimed("vjp", self._vjp, op, inputs, options):
             return signatures.call_vjp(self._vjp, op, inputs, outputs, cotangents, needs, options)
 
@@ -107,15 +107,24 @@ class UserBackend(ForeignBackend):
             implied = self._scope.values.get(name, [])
             value = implied[0] if len(implied) == 1 else op.defaults[name]
             if name not in signature.options and not self._scope.same_value(name, value, options[name]):
-                raise NotAccepted(f"your {role} has no parameter {name}")
+                refusal = NotImplementedError if self.supports is None or role == "forward" else TypeError
+                raise refusal(f"your {role} has no parameter {name}")
         try:
             yield
-        except NotAccepted:
-            raise
         except NotImplementedError as error:
             if self.supports is None:
                 raise
             raise RuntimeError(f"NotImplementedError on a call that `supports` claims: {error}") from error
+
+    def variants(self, op: Operation, check: str) -> dict[Convention, str]:
+        if self.uses_autodiff and check == "gradient":
+            return {}
+        own, found = self.convention, {}
+        if op.can_fail and any(spec.dtype == dtypes.INT32 for spec in _sample_specs(op)):
+            found[dataclasses.replace(own, pivot_base=1 - own.pivot_base)] = "convention"
+        if check == "gradient":
+            found[dataclasses.replace(own, complex="jax" if own.complex == "torch" else "torch")] = "conjugate"
+        return found
 
     def as_arguments(self) -> str:
         given = {"arrays": self.arrays != "numpy" and self.arrays, "supports": self.supports}
@@ -139,6 +148,12 @@ class UserBackend(ForeignBackend):
         if "forward" not in self.checks:
             notes.append("No forward was given, so the vjp got the reference's outputs.")
         return notes
+
+
+def _sample_specs(op: Operation) -> list[Spec]:
+    """Of the inputs and outputs of a small call."""
+    shapes, dtype = op.core_shapes(2, 2, 2, op.defaults), op.dtypes[0]
+    return [*map(Spec, shapes, op.operand_dtypes(dtype)), *op.result_specs(shapes, dtype, op.defaults)]
 
 
 def name_of(function: Any) -> str:

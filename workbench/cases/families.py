@@ -230,7 +230,7 @@ def _for_diagnosis(structure: Structure, families: dict[str, Family]) -> dict[st
     """No plan lists these. They show what a failure depends on."""
     extra = {"real": families.get("hermitian", families["random"])._replace(real=True)}
     if structure == "invertible":  # a dominant matrix is dense, yet needs no pivoting
-        extra["symmetric"] = Family(_conditioned("positive", MILD), "must conclude")
+        extra["symmetric"] = Family(_conditioned("positive", MILD), "must conclude", real=True)
         extra["dominant"] = Family(
             lambda draw, shape: _diagonal(draw, shape) + draw.normal(shape) / (4 * shape[-1]), "must conclude"
         )

@@ -47,11 +47,7 @@ def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
         place = tuple(int(axis) for axis in np.argwhere(wrong)[0])
         place = place if chosen is None else (int(chosen[place[0]]), *place[1:])
         message += f"; {wrong.sum()} of {wrong.size} are over it, the first at {place}"
-    cause = (
-        Cause(measure.cause, measure.evidence)
-        if measure.cause
-        else _erratic(trial, whole) or _fit(trial, inputs, outputs)
-    )
+    cause = Cause(measure.cause) if measure.cause else _erratic(trial, whole) or _fit(trial, inputs, outputs)
     return Verdict("fail", message, cause.name, _worst(measure), measure.limit, evidence=cause.evidence)
 
 
@@ -65,16 +61,19 @@ def _erratic(trial: Trial, first: np.ndarray) -> Cause | None:
 
 
 def _fit(trial: Trial, inputs: tuple, outputs: tuple) -> Cause:
-    """How the first output differs from the reference's, where that is unique enough to compare with."""
-    op, options, scipy, got = trial.op, trial.options, backends.get("scipy"), outputs[0]
-    if not inputs or dtypes.is_integer(got.dtype):
+    """How the worst output differs from the reference's, where that is unique enough to compare with."""
+    op, options, scipy = trial.op, trial.options, backends.get("scipy")
+    if not inputs or dtypes.is_integer(outputs[0].dtype):
         return Cause()
     exact = op.smooth_near(outputs, options) or (lambda *x: op.forward(scipy, x, options)[0])
-    right = exact(*map(lift, inputs))[0]
-    batch = got.shape[: got.ndim - len(trial.case.output_specs[0].shape) + len(trial.case.batch)]
-    own_error = abs(lift(op.forward(scipy, inputs, options)[0][0]) - right) if len(outputs) == 1 else 0
-    tolerance = per_item(np.maximum, 30 * dtypes.eps(got.dtype) * abs(right) + 10 * own_error, batch)
-    return fit(got, Entries(lift(got), right, tolerance))
+    fits = []
+    for got, right, spec in zip(outputs, exact(*map(lift, inputs)), trial.case.output_specs, strict=True):
+        if not dtypes.is_integer(got.dtype):
+            batch = got.shape[: got.ndim - len(spec.shape) + len(trial.case.batch)]
+            own_error = abs(lift(op.forward(scipy, inputs, options)[0][0]) - right) if len(outputs) == 1 else 0
+            tolerance = per_item(np.maximum, 30 * dtypes.eps(got.dtype) * abs(right) + 10 * own_error, batch)
+            fits.append((got, Entries(lift(got), right, tolerance)))
+    return fit(*max(fits, key=lambda pair: pair[1].excess))
 
 
 def _worst(measure: Measure) -> float:

@@ -10,12 +10,14 @@ from workbench.cases.case import Case
 from workbench.cases.neighbours import Sketch
 from workbench.cases.scope import Scope
 from workbench.checks.causes import Cause
-from workbench.checks.shrinking import Feature, Probe, Shrinker, kind_of
+from workbench.checks.shrinking import Feature, Probe, Shrinker, is_empty, kind_of
 from workbench.checks.trial import Verdict
+from workbench.foreign.claims import Convention
 from workbench.reports.result import Result
 
 MOST_ROUNDS = 8
 REPEATS = 2
+SIMILAR = 30
 NO_PIVOTING = Cause("pivoting", "It fails on a tiny leading entry, and passes on a matrix that needs no pivoting.")
 
 
@@ -38,7 +40,7 @@ def diagnose(results: Sequence[Result], scope: Scope, probe: Probe) -> list[Resu
             break
         example = min(waiting, key=_awkwardness)
         inquiry = Inquiry(example.result, example.sketch, scope, probe)
-        cause, shares = inquiry.conclude()
+        cause, shares = inquiry.conclude({(result.operand, result.cause) for result in results})
         alike = {failure.place for failure in waiting if failure is example or shares(failure)}
         for place in alike:
             revised[place] = dataclasses.replace(results[place], cause=cause.name, evidence=cause.evidence)
@@ -47,17 +49,49 @@ def diagnose(results: Sequence[Result], scope: Scope, probe: Probe) -> list[Resu
     return revised
 
 
+def credit_convention(results: Sequence[Result], convention: Convention, cause: str, probe: Probe) -> list[Result]:
+    """Where a finding's example passes under another convention, all of that finding says so."""
+    hint, revised = f"It would pass with {convention!r}.", list(results)
+    for example in results:
+        if not example.smallest or (cause == "conjugate" and example.cause != cause):
+            continue
+        verdicts = [verdict for *_, verdict in probe(Case.from_id(example.case), example.check)]
+        if verdicts and all(verdict.status == "pass" for verdict in verdicts):
+            evidence = f"{example.evidence} {hint}" if example.cause == cause else hint
+            for place, result in enumerate(results):
+                if (result.cause, result.evidence) == (example.cause, example.evidence):
+                    revised[place] = dataclasses.replace(result, cause=cause, evidence=evidence)
+    return revised
+
+
+def _level(result: Result) -> float:
+    """Roughly, its relative error."""
+    dtype = dtypes.parse(result.dtype)
+    return result.ratio * (1 if dtypes.is_integer(dtype) else dtypes.eps(dtype))
+
+
 def _awkwardness(failure: Failure) -> tuple:
     """The plainest case that is still large enough to show a pattern says most."""
     sketch, entries = failure.sketch, sum(map(prod, failure.sketch.origin.shapes))
-    tiny = sketch.dimensions is None or min(sketch.dimensions) < 2 or sketch.dimensions[0] < 3 or entries == 0
+    tiny = sketch.dimensions is None or min(sketch.dimensions) < 2 or sketch.dimensions[0] < 3
     unnamed = failure.result.cause in ("unknown", "precision")
-    return sketch.layout != "contiguous", sketch.broadcasts, sketch.family != "random", tiny, unnamed, entries
+    return (
+        is_empty(sketch),
+        sketch.layout != "contiguous",
+        sketch.broadcasts,
+        sketch.family != "random",
+        tiny,
+        unnamed,
+        entries,
+    )
 
 
 class Inquiry(Shrinker):
-    def conclude(self) -> tuple[Cause, Callable[[Failure], bool]]:
-        """The cause, and a test of whether another failure shares it."""
+    def conclude(self, seen_patterns: set[tuple[str | None, str | None]]) -> tuple[Cause, Callable[[Failure], bool]]:
+        """The cause, and a test of whether another failure shares it.
+
+        `seen_patterns` pairs each operand with the causes that its own failures fit.
+        """
         result = self.result
         own = Cause(result.cause or "unknown", result.evidence)
         if self.kind == "timeout":  # each further try could cost as long again
@@ -71,6 +105,8 @@ class Inquiry(Shrinker):
         cause = self._name(own, reruns) if self.kind == "values" else own
         if own.name == "error" and self.example.family in ("permutation", "tiny-leading") and self._lacks_pivoting():
             cause = NO_PIVOTING
+        if cause == Cause():
+            cause = own = Cause(evidence="No simple change makes it right.")
         evidence = " ".join(dict.fromkeys(filter(None, [cause.evidence, *(f.evidence for f in self.features)])))
 
         def shares(other: Failure) -> bool:
@@ -78,11 +114,16 @@ class Inquiry(Shrinker):
                 return False
             if self.kind == "malformed" or cause != own or self.kind != "values":
                 return True
-            # The example's own pattern named the cause, so another clear pattern is another fault.
-            distinct = other.result.cause not in (own.name, "unknown", "precision") and not any(_awkwardness(other)[:4])
-            return not distinct and (
-                other.result.operand == result.operand or other.result.cause == own.name != "unknown"
+            # The example's own pattern named the cause, so another clear pattern is another fault. So is a far larger
+            # error: it must not be taken for rounding, nor waived with it.
+            theirs = other.result.cause
+            distinct = theirs not in (own.name, "unknown", "precision") and not any(_awkwardness(other)[:5])
+            larger = (
+                own.name in ("precision", "scale")
+                and theirs != own.name
+                and not _level(other.result) <= SIMILAR * _level(result)
             )
+            return not distinct and not larger and (other.result.operand, own.name) in seen_patterns
 
         return Cause(cause.name, evidence), shares
 
@@ -114,7 +155,7 @@ class Inquiry(Shrinker):
             if name in causes and own.name != "precision":
                 return Cause(name)
         if own.name == "unknown" and self._passes(self.example._replace(family="symmetric")):
-            return Cause("transpose", "The same case passes when the matrix is Hermitian.")
+            return Cause("transpose", "The same case passes when the matrix is real and symmetric.")
         on_diagonal = self._verdict(self.example._replace(family="diagonal")) if own.name == "unknown" else None
         if on_diagonal and on_diagonal.evidence == "Only the diagonal is wrong.":
             return Cause("diagonal", "Given a diagonal matrix, only the diagonal is wrong.")

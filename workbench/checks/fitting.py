@@ -48,8 +48,10 @@ def fit(returned: np.ndarray, truth: Truth, rounds: Callable[[], bool] = lambda:
     got = truth.got
     if not got.any():
         return Cause("zero", "Every entry is zero.")
-    if got.size < FEWEST_ENTRIES:
+    if not truth.excess > 1:
         return Cause()
+    if got.size < FEWEST_ENTRIES:
+        return (_transformed(truth) if got.size > 1 and _is_scaled(truth) else None) or Cause()
     if truth.relative_error < ROUNDING_UP_TO and (narrow := _narrow_type(returned)) and not _is_scaled(truth):
         return Cause("precision", f"No entry has more digits than {narrow} holds.")
     cause = (_transformed(truth) or _confined(truth)) if truth.excess > CLEAR else None
@@ -98,6 +100,9 @@ def _confined(truth: Truth) -> Cause | None:
         return Cause("batch", f"{which} wrong, in a batch of {wrong.size}.")
     if got.ndim < 2 or min(got.shape[-2:]) < 2:
         return None
+    row = truth.worst_entry()[-2]
+    if got.shape[-2] > 2 and right_outside(np.arange(got.shape[-2])[:, None] == row):
+        return Cause("unknown", f"Only row {row} is wrong.")
     offsets = np.arange(got.shape[-1]) - np.arange(got.shape[-2])[:, None]
     if right_outside(offsets == 0):
         return Cause("diagonal", "Only the diagonal is wrong.")

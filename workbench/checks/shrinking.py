@@ -106,7 +106,7 @@ class Shrinker:
             return
         count = prod(self.sketch.batches[0]) if self.sketch.batches else 1
         if count == 0:
-            yield self.sketch.with_batch((1,)), Feature("shape", "Only an empty batch fails.", _is_empty)
+            yield self.sketch.with_batch((1,)), Feature("shape", "Only an empty batch fails.", is_empty)
         if count > 2:
             feature = Feature("batch", "It passes on a batch of 2.", lambda s: prod(s.origin.batch or s.batches[0]) > 2)
             yield self.sketch.with_batch((2,)), feature
@@ -128,7 +128,7 @@ class Shrinker:
         before = self.sketch.dimensions
         if before is None or 0 in before:
             words = "It passes on matrices of an ordinary shape."
-            yield square(3), Feature("shape", words, lambda s: s.dimensions is None or _is_empty(s))
+            yield square(3), Feature("shape", words, lambda s: s.dimensions is None or is_empty(s))
             if self.sketch.dimensions == before:
                 return
         before = self.sketch.dimensions or (0, 0, 0)
@@ -198,5 +198,5 @@ class Shrinker:
         return verdict is not None and verdict.status == "pass" and (makes_them or not self.partial)
 
 
-def _is_empty(sketch: Sketch) -> bool:
+def is_empty(sketch: Sketch) -> bool:
     return any(0 in shape for shape in sketch.origin.shapes)

@@ -26,7 +26,7 @@ class Blame:
         self.survey, self.loss = comparison.survey, comparison.survey.loss
 
     def cause(self) -> Cause:
-        if self._departure(self._again()) > self.comparison.relative_error / 4:
+        if self._departure(self._again()) > self.comparison.relative_error / 30:
             return Cause("nondeterministic", "The same call gives another gradient each time.")
         fitted = fit(self.gradient, self.comparison, self._rounds)
         if fitted.name == "symmetry" and self.survey.structure is None and self._is_hermitian(self.survey.x):
@@ -57,7 +57,7 @@ class Blame:
                 for x in arrays
             )
 
-        if not self.gradient.any() or self._departure(self._again()) > comparison.relative_error / 4:
+        if not self.gradient.any() or self._departure(self._again()) > comparison.relative_error / 30:
             return None
         changes = [
             self._again(*map(shaken, (loss.inputs, loss.outputs, loss.cotangents))) - lift(self.gradient)

@@ -91,7 +91,7 @@ def gradcheck(
             check="gradient",
             operand=subject.names[place],
             must_conclude=True,
-            again=f"{call}, wrt={place})",
+            again=f"{call}, wrt={subject.owners[place]})",
             **verdict._asdict(),
         )
         for place, verdict in verdicts.items()
@@ -113,10 +113,17 @@ def _places(subject: Subject, wrt: Any, role: str = "wrt") -> list[int]:
         return [place for place in floating if not subject.is_number[place]] or floating
     places = []
     for item in listed(role, wrt) or []:
-        place = subject.names.index(item) if item in subject.names else integer(f"each place in {role}", item)
-        if not -len(inputs) <= place < len(inputs) or not is_floating(inputs[place]):
+        if not isinstance(item, str):
+            item = integer(f"each place in {role}", item)
+            item += (max(subject.owners, default=0) + 1) * (item < 0)
+        named = [
+            place
+            for place, x in enumerate(inputs)
+            if is_floating(x) and item in (subject.owners[place], subject.names[place])
+        ]
+        if not named:
             raise ValueError(f"{role} names input {item}, which is not one of the floating-point inputs")
-        places.append(place % len(inputs))
+        places += named
     return sorted(set(places))
 
 
@@ -144,7 +151,7 @@ def _judge(loss: Loss, place: int, structure: str | None, gradient: np.ndarray, 
         return Verdict("pass", ratio=0, limit=1, resolution=0)
     survey = Survey(loss, place, structure)
     comparison = Comparison(survey, gradient)
-    if (bad := ~np.isfinite(comparison.got) & np.isfinite(survey.x)).any():
+    if (bad := ~np.isfinite(comparison.got) & (survey.reach > 0)).any():
         return _judge_non_finite(comparison, gradient, bad)
 
     verdict = comparison.verdict()

@@ -10,7 +10,7 @@ from workbench.checks.fitting import Projection, clearly_some
 from workbench.checks.trial import Verdict
 from workbench.gradients.ladder import JUMP
 from workbench.gradients.structure import is_mirrored, project
-from workbench.gradients.survey import Sounding, Survey, over_rows
+from workbench.gradients.survey import SHARPEST_BEND, Sounding, Survey, over_rows
 from workbench.ops.ratios import quotient
 
 LIMIT, COARSEST = 10, 0.01
@@ -38,49 +38,53 @@ class Comparison:
         return misses, over_rows(sounding.slopes.error) + self._rounding
 
     def _weigh(self) -> None:
-        survey, slopes = self.survey, self.survey.sounding.slopes
+        survey, slopes, limit = self.survey, self.survey.sounding.slopes, self.limit
         self._rounding = survey.rounding(np.nan_to_num(self.got, posinf=0, neginf=0))
         self.errors, allowed = self._misses(survey.sounding, self.got)
-        own_size = survey.weighed(self.got)
         finest_errors = over_rows(survey.sounding.along(self.got) - slopes.finest_value)
         finest_allowed = over_rows(slopes.finest_error) + self._rounding
-        suits_finest = finest_errors <= self.limit * finest_allowed
+        suits_finest = finest_errors <= limit * finest_allowed
 
-        self.sizes = survey.typical(survey.size)
-        flat = slopes.flat.all(axis=0)
-        judgeable = ((self.limit * allowed < LINEAR_UP_TO * self.sizes) & slopes.trusted.all(axis=0)) | (
-            flat & np.isfinite(allowed)
-        )
-        self.ratios = quotient(self.errors, allowed)
-        self.rough = slopes.roughness.max(axis=0)
-        disagrees = ~(self.ratios < self.limit) & judgeable & (self.rough == 0)
-        # No rounding makes a zero of every entry, however ill-conditioned the problem, unless it saturates.
-        plain = self.limit * (over_rows(slopes.error) + survey.loss.eps * survey.magnitude * 256) < survey.size
-        vanished = (
-            plain
-            & (self.rough == 0)
-            & (survey.size > survey.weighed(np.full((), dtypes.smallest_normal(survey.loss.dtype))))
-            & ~self.got.any()
-        )
-        self.wrong, self.two_faced = (disagrees & ~suits_finest) | vanished, disagrees & suits_finest & ~vanished
+        self.sizes, self.rough = survey.typical(survey.size), slopes.roughness.max(axis=0)
+        flat, trusted = slopes.flat.all(axis=0), slopes.trusted.all(axis=0)
+        judgeable = (flat | (trusted & (limit * allowed < LINEAR_UP_TO * self.sizes))) & (self.rough == 0)
+        disagrees = judgeable & ~(quotient(self.errors, allowed) < limit)
+        self.wrong = (disagrees & ~suits_finest) | self._vanished()
+        self.two_faced = disagrees & ~self.wrong
 
         # Beside a kink, the finest steps may resolve what the others cannot.
         use_finest = suits_finest & (finest_allowed < allowed) & ~disagrees
-        self.allowed = np.where(
-            use_finest, finest_allowed, np.where(slopes.trusted.all(axis=0) | flat, allowed, np.inf)
-        )
-        self.ratios = np.where(use_finest, quotient(finest_errors, finest_allowed), self.ratios)
-        sizes = survey.typical(np.fmax(np.where(use_finest, 0, survey.size), np.where(self.wrong, 0, own_size)))
-        # A gradient that vanishes has no size to be relative to.
-        level = flat | (use_finest & ~slopes.finest_value.any(axis=0))
-        level |= slopes.trusted.all(axis=0) & (survey.size <= self.limit * over_rows(slopes.error)) & (own_size == 0)
-        is_zero = level & ~self.wrong & (own_size <= self.limit * self._rounding)
-        self.resolutions = np.nan_to_num(
-            np.where(is_zero, 0, quotient(self.limit * self.allowed, sizes)), nan=np.inf, posinf=np.inf
-        )
+        self.allowed = np.where(use_finest, finest_allowed, np.where(trusted | flat, allowed, np.inf))
+        self.ratios = np.where(use_finest, quotient(finest_errors, finest_allowed), quotient(self.errors, allowed))
+        self.resolutions = self._resolutions(use_finest)
         self._worst = int(np.argmax(np.where(self.wrong, np.nan_to_num(self.ratios, nan=np.inf), -1)))
         self.excess = float(self.ratios[self._worst] / self.limit)
         self.relative_error = float(quotient(self.errors, self.sizes)[self._worst])
+
+    def _vanished(self) -> np.ndarray:
+        """No rounding makes a zero of every entry, however ill-conditioned the problem, unless f saturates."""
+        survey, slopes = self.survey, self.survey.sounding.slopes
+        slope = np.minimum(over_rows(slopes.value), over_rows(slopes.finest_value))
+        blur = over_rows(slopes.error) + survey.loss.eps * survey.magnitude * SHARPEST_BEND
+        underflow = survey.weighed(np.full((), dtypes.smallest_normal(survey.loss.dtype)))
+        return (slope > np.maximum(self.limit * blur, underflow)) & (self.rough == 0) & ~self.got.any()
+
+    def _resolutions(self, use_finest: np.ndarray) -> np.ndarray:
+        survey, slopes, own_size = self.survey, self.survey.sounding.slopes, self.survey.weighed(self.got)
+        flat = slopes.flat.all(axis=0)
+        sizes = survey.typical(np.fmax(np.where(use_finest, 0, survey.size), np.where(self.wrong & ~flat, 0, own_size)))
+        # A gradient that vanishes has no size to be relative to.
+        level = flat | (use_finest & ~slopes.finest_value.any(axis=0))
+        level |= (
+            slopes.trusted.all(axis=0)
+            & (over_rows(slopes.value) <= self.limit * over_rows(slopes.error))
+            & (own_size == 0)
+        )
+        level &= ~(survey.saturated & flat) | (survey.size + own_size == 0)
+        is_zero = level & ~self.wrong & (own_size <= self.limit * self._rounding)
+        return np.nan_to_num(
+            np.where(is_zero, 0, quotient(self.limit * self.allowed, sizes)), nan=np.inf, posinf=np.inf
+        )
 
     def _at(self, marked: np.ndarray) -> str:
         first = tuple(int(axis) for axis in np.unravel_index(np.argmax(marked), self.survey.batch))
@@ -90,7 +94,7 @@ class Comparison:
         survey, resolution = self.survey, float(self.resolutions.max())
         if self.wrong.any():
             worst = self._worst
-            flat = survey.sounding.slopes.flat[:, worst].all() or not survey.size[worst]
+            flat = not survey.size[worst] or (survey.sounding.slopes.flat[:, worst].all() and self.got.any())
             if flat:
                 message = "it is not zero where finite differences show that f does not change"
             else:
@@ -112,7 +116,7 @@ class Comparison:
 
     def _why_coarse(self) -> str:
         survey, loss = self.survey, self.survey.loss
-        undefined = ~np.isfinite(survey.sounding.slopes.error).all(axis=0) & (self.resolutions > self.coarsest)
+        undefined = ~survey.sounding.slopes.defined.all(axis=0)
         goal = f"to resolve an error of {self.coarsest:.0%} in the gradient"
         if undefined.any():
             return f"f fails, or is not finite, however small a step is taken from this input{self._at(undefined)}"
@@ -121,6 +125,8 @@ class Comparison:
             np.array_equal(*pair, equal_nan=True) for pair in zip(again, loss.centre, strict=True)
         ):
             return f"f gives another result each time, by too much {goal}"
+        if survey.saturated[self.resolutions.argmax()]:
+            return f"f is saturated here, so its gradient is too small beside its own rounding {goal}"
         if survey.amplification.max() > 100 and loss.reference is not None:
             return f"f and its reference differ by too much {goal}"
         if survey.amplification.max() > 100 and loss.lifted:

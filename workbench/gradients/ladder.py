@@ -36,6 +36,8 @@ class Slopes(NamedTuple):
     """Curvature over slope."""
     trusted: np.ndarray
     """Whether the step is clear of any pole: its error is small beside the slope, or is only rounding."""
+    defined: np.ndarray
+    """Whether f is finite on both sides at the finest step."""
     flat: np.ndarray
     """Whether nothing but rounding moved it."""
     roughness: np.ndarray
@@ -95,7 +97,7 @@ def _choose(ladder: np.ndarray, magnitude: np.ndarray, eps: float) -> Slopes:
     moved = (sizes + bends > 0).any(axis=0)
     errors = np.where(frozen & moved, np.inf, all_errors)
 
-    trusted = (errors < TRUSTED * sizes) | (errors * steps <= 1000 * floor)
+    trusted = (errors < TRUSTED * sizes) | (errors * steps <= 1000 * floor) | (errors * steps < GOOD_ENOUGH * bends)
     errors = np.where(~trusted & trusted.any(axis=0), np.inf, errors)
 
     departures = np.maximum(odds, evens)
@@ -124,6 +126,7 @@ def _choose(ladder: np.ndarray, magnitude: np.ndarray, eps: float) -> Slopes:
         size,
         np.nan_to_num(bends[best, items] / (size * step**2), nan=np.inf),
         trusted[best, items],
+        np.isfinite(sizes[-1]),
         np.isfinite(error) & ~(sizes * steps + bends > 100 * floor).any(axis=0),
         np.where(level, 0, _roughness(steps, departures, floor, finest_error)),
     )

@@ -106,9 +106,12 @@ class Loss:
             np.asarray(x * (1 + 2.0**-30 * self.rng.uniform(0.5, 1))) if is_floating(x) else x for x in self.point
         ]
         try:
-            bits = max(map(significant_bits, self._evaluate(nearby)))
+            outputs = self._evaluate(nearby)
         except Exception:
-            bits = 53
+            outputs = self.centre
+        bits = max(map(significant_bits, outputs))
+        if bits < 22 and all((y.round() == y).all() for y in outputs):  # whole numbers, as from `floor`
+            return dtypes.eps(dtypes.FLOAT64)
         # With fewer than any type has, they are round numbers, such as the ones of a saturated softmax.
         return next(
             (dtypes.eps(kind) for most, kind in _BY_BITS if most - 2 <= bits <= most), dtypes.eps(dtypes.FLOAT64)
@@ -131,9 +134,9 @@ class Loss:
             changes = [np.where(w == 0, 0, change) for w, change in zip(self._weights, changes, strict=True)]
         return np.concatenate([change.reshape(items, -1) for change in changes], axis=1)
 
-    def magnitudes(self, items: int) -> np.ndarray:
+    def magnitudes(self, outputs: Sequence[np.ndarray], items: int) -> np.ndarray:
         sizes = [
-            np.where(w == 0, 0, abs(w * y)).reshape(items, -1) for w, y in zip(self._weights, self.centre, strict=True)
+            np.where(w == 0, 0, abs(w * y)).reshape(items, -1) for w, y in zip(self._weights, outputs, strict=True)
         ]
         return np.concatenate(sizes, axis=1)
 

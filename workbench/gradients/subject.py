@@ -14,6 +14,7 @@ from workbench.checks.trial import Settled, fetch, require_unchanged
 from workbench.foreign import signatures
 from workbench.foreign.claims import Convention
 from workbench.foreign.libraries import Library, as_numpy, as_tuple, kind_of, library_class
+from workbench.gradients import trees
 from workbench.ops.operation import Spec
 
 CALL = "gradcheck(f, vjp, *inputs), with f(*inputs, **options) and " + signatures.VJP_SIGNATURE
@@ -24,7 +25,7 @@ def is_floating(x: Any) -> bool:
 
 
 class Subject:
-    """An input that is no array of numbers, such as a name or an axis, is handed over untouched."""
+    """Nested inputs and outputs are flattened. What is no array, such as an axis, is handed over untouched."""
 
     def __init__(
         self,
@@ -38,6 +39,10 @@ class Subject:
         if not callable(f) or not (vjp is None or callable(vjp)):
             role, found = ("vjp", vjp) if callable(f) else ("f", f)
             raise TypeError(f"{role} must be a function, not {type(found).__name__}: call it as {CALL}")
+        self._nesting, self._output_nesting = tuple(inputs), tuple[Any, ...]()
+        named = zip(_input_names(f, len(inputs), options), inputs, strict=True)
+        flat = [(place, *leaf) for place, (name, x) in enumerate(named) for leaf in trees.leaves(x, name)]
+        self.owners, self.names, inputs = ([leaf[part] for leaf in flat] for part in range(3))
         kinds = {kind_of(x) for x in inputs} - {"numpy"}
         if len(kinds) > 1:
             raise TypeError(f"the inputs mix {' and '.join(sorted(kinds))} arrays")
@@ -47,7 +52,7 @@ class Subject:
             raise TypeError(
                 f"vjp=None needs PyTorch, JAX or Paddle inputs, or arrays= to name one; otherwise call {CALL}"
             )
-        self.f, self.options, self.names = f, dict(options), _input_names(f, len(inputs), options)
+        self.f, self.options = f, dict(options)
         self.vjp = None if vjp is None else signatures.vjp_signature(vjp, list(options))
         self.convention = convention or Convention(cholesky_gradient="any" if vjp is None else "hermitian")
         self.is_number = [type(x) in (float, complex) for x in inputs]
@@ -72,11 +77,16 @@ class Subject:
             else None
         )
 
+    def _flat_call(self, function: Callable[..., Any], inputs: Sequence[Any]) -> tuple:
+        returned = as_tuple(function(*trees.rebuilt(self._nesting, iter(inputs)), **self.options))
+        self._output_nesting = self._output_nesting or returned
+        return tuple(y for _, y in trees.leaves(returned))
+
     def forward(self, inputs: Sequence[Any], function: Callable[..., Any] | None = None) -> tuple[np.ndarray, ...]:
         with self._precision(inputs):
-            returned = (function or self.f)(*self._handed(inputs, self.is_number), **self.options)
+            returned = self._flat_call(function or self.f, self._handed(inputs, self.is_number))
             try:
-                return tuple(np.array(as_numpy(y)) for y in as_tuple(returned))
+                return tuple(np.array(as_numpy(y)) for y in returned)
             except TypeError as error:
                 raise TypeError(f"f must return an array or a tuple of arrays, but returned {error}") from None
 
@@ -91,7 +101,9 @@ class Subject:
             ]
             given = [self._handed(inputs, numbers), *map(self._handed, groups[1:])]
             try:
-                gradients = [fetched("gradient", g) for g in as_tuple(self._pull_back(given, needs))]
+                gradients = [fetched("gradient", g) for g in self._pull_back(given, needs)]
+            except Settled:
+                raise
             except Malformed as error:
                 raise Settled("fail", str(error), "shape") from error
             except (Exception, SystemExit) as error:
@@ -101,23 +113,32 @@ class Subject:
                 tuple(None if x is None else as_numpy(y) for x, y in zip(*pair, strict=True))
                 for pair in zip(before, given, strict=True)
             ]
-        require_unchanged(before, after, self.names)
+        if self.vjp is not None:  # autodiff runs f, which may work in place
+            require_unchanged(before, after, self.names)
 
         for place, (x, g) in enumerate(zip(inputs, gradients, strict=False)):
             if needs[place] and g is None and self.vjp is None:
                 gradients[place] = np.zeros_like(x)
             elif needs[place] and g is not None and self.is_number[place]:  # a Python number has no precision to match
-                gradients[place] = cast(g, x.dtype)
+                gradients[place] = g if g.dtype.kind == "c" != x.dtype.kind else cast(g, x.dtype)
         specs = [Spec(x.shape, x.dtype) if needed else None for x, needed in zip(inputs, needs, strict=True)]
         return convention.conjugated(fetch("gradient", gradients, specs))
 
-    def _pull_back(self, given: Sequence[tuple], needs: tuple) -> Any:
-        inputs, outputs, cotangents = given
+    def _pull_back(self, given: Sequence[tuple], needs: tuple) -> Sequence[Any]:
         if self.vjp is None:
-            return self.library.differentiate(
-                lambda *x: as_tuple(self.f(*x, **self.options)), inputs, cotangents, needs
+            return self.library.differentiate(lambda *x: self._flat_call(self.f, x), given[0], given[2], needs)
+        nestings = self._nesting, self._output_nesting, self._output_nesting
+        groups = [trees.rebuilt(like, iter(group)) for like, group in zip(nestings, given, strict=True)]
+        wanted = {owner for owner, needed in zip(self.owners, needs, strict=True) if needed}
+        needs = tuple(place in wanted for place in range(len(self._nesting)))
+        gradients = as_tuple(self.vjp.call(groups, {**self.options, "needs": needs}))
+        fetch("gradient", gradients, [None] * len(needs))  # for their number
+        try:
+            return trees.leaves_like(
+                self._nesting, [g if needed else None for g, needed in zip(gradients, needs, strict=True)]
             )
-        return self.vjp.call([inputs, outputs, cotangents], {**self.options, "needs": needs})
+        except ValueError as error:
+            raise Malformed(str(error)) from None
 
 
 def _held(name: str, x: Any) -> Any:

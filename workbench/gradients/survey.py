@@ -23,6 +23,7 @@ MOST_ITEMS = 2**14
 FEW_ENTRIES, SHORT_SUM = 4, 64
 SHARPEST_BEND = 256
 INSENSITIVE = 2.0**-8
+NEARER = 16
 
 
 class Sounding(NamedTuple):
@@ -58,15 +59,12 @@ class Survey:
         if entrywise:
             sizes = np.fmax(abs(self.x), abs(self.x).swapaxes(-1, -2)) if is_mirrored(structure) else abs(self.x)
             reach = np.where(sizes > 0, sizes, np.min(sizes, where=sizes > 0, initial=reach.max()))
-        self.reach = np.where(np.isfinite(self.x), reach, 0)
-        magnitudes = loss.magnitudes(self.items)
-        largest = magnitudes.max(axis=1, initial=0)
-        self._unit = np.where(largest > 0, largest, largest.max() or 1)
-        """Terms are counted in this, so that their squares stay in range."""
-        self.magnitude = norm(magnitudes / self._unit[:, None]) * self._unit
-        # A tail such as 1 + erf(x) is right only beside the entries that are not small.
+        # No step moves an infinite entry, so where f is finite all the same, as under a mask, its gradient is zero.
+        self.reach = np.where(np.isfinite(self.x) | loss.all_finite, reach, 0)
         self._lone_entries = self.x.size // self.items < FEW_ENTRIES
-        self._noisy = np.maximum(self.magnitude, rms(self.magnitude)) if self._lone_entries else self.magnitude
+        self.magnitude, self.saturated = self._magnitude()
+        self._unit = np.where(self.magnitude > 0, self.magnitude, self.magnitude.max() or 1)
+        """Terms are counted in this, so that their squares stay in range."""
         self._top = self._headroom()
         self.sounding = self.sound([self.direction() for _ in range(DIRECTIONS)])
         self.size = over_rows(np.nan_to_num(self.sounding.slopes.size))
@@ -75,6 +73,22 @@ class Survey:
 
     def direction(self) -> np.ndarray:
         return self.reach * signs(self.loss.rng, self.x, self.structure)
+
+    def _magnitude(self) -> tuple[np.ndarray, np.ndarray]:
+        """The size of each item's terms, which sets their rounding, and whether f is saturated there.
+
+        A tail such as 1 + erf(x), or a confident cross-entropy, is what is left of a cancellation between terms of the
+        size that f has nearer the origin.
+        """
+        loss, point = self.loss, self.loss.point
+        nearer = loss.values((*point[: self.place], np.asarray(self.x / NEARER), *point[self.place + 1 :]))
+        own, further_in = (
+            np.nan_to_num(rms(loss.magnitudes(outputs, self.items), 1)[:, 0], posinf=0)
+            for outputs in (loss.centre, nearer or loss.centre)
+        )
+        saturated = further_in > NEARER**2.5 * own
+        terms = sum(y.size for y in loss.centre) / self.items
+        return np.where(saturated, further_in, own) * terms**0.5, saturated
 
     def _spread(self, per_item: np.ndarray) -> np.ndarray:
         return per_item.reshape(self.batch + (1,) * (self.x.ndim - self.rank))
@@ -130,7 +144,8 @@ class Survey:
             return lambda steps: self._change(self._spread(steps) * v)
 
         rows = [
-            ladder.measure(changes(v), self._noisy / self._unit, self._top, self.loss.working_eps) for v in directions
+            ladder.measure(changes(v), self.magnitude / self._unit, self._top, self.loss.working_eps)
+            for v in directions
         ]
         slopes = Slopes(*map(np.array, zip(*rows, strict=True)))
         in_units = ("value", "error", "finest_value", "finest_error", "size")
@@ -169,7 +184,7 @@ class Survey:
         # An algorithm that errs more than rounding its input explains may do so in its gradient too.
         own = [lift(loss.outputs[place]) for place in loss.floating]
         own_error = norm(loss.terms(own, self.items) / self._unit[:, None])
-        explained = over_rows(np.array(responses)) + loss.eps * self._noisy / self._unit
+        explained = over_rows(np.array(responses)) + loss.eps * self.magnitude / self._unit
         self.amplification = np.maximum(1, np.nan_to_num(quotient(own_error, explained), nan=np.inf))
         return np.nan_to_num(over_rows(np.array(drifts)), nan=np.inf) * self._unit
 
@@ -184,7 +199,7 @@ class Survey:
         growth = 1 if loss.dtype in dtypes.HALF else max(1, (terms / SHORT_SUM) ** 0.5)
         size = np.fmax(self.size, self.weighed(got))
         if self._lone_entries:
-            others = np.minimum(rms(self.size / self._item_reach).item() * self._item_reach, rms(self.size).item())
+            others = np.minimum(np.median(self.size / self._item_reach) * self._item_reach, np.median(self.size))
             size = np.maximum(size, others)
         # A rule that starts from the rounded outputs, as 1 − y² does, errs by their ε over f's length scale.
         bend = over_rows(np.minimum(self.sounding.slopes.bend, SHARPEST_BEND))
@@ -201,7 +216,7 @@ class Survey:
         """Each item's size, or that of the others if it is more: a vanishing gradient cannot be judged by itself."""
         if self._lone_entries:
             return np.maximum(sizes, rms(sizes).item())
-        known = (sizes > 0) & (self.magnitude > 0)
+        known = (sizes > 0) & (self.magnitude > 0) & ~self.saturated
         return (
             np.maximum(sizes, np.median(sizes[known] / self.magnitude[known]) * self.magnitude)
             if known.any()

@@ -118,12 +118,6 @@ class LuFactor(Solver):
         (a,), (lu, pivots) = inputs, outputs
         n = a.shape[-1]
         stray = ((pivots < np.arange(n)) | (pivots >= n)).sum(axis=-1)
-        for shift, base in ((1, 1), (-1, 0)):
-            if stray.any() and ((pivots - shift >= np.arange(n)) & (pivots - shift < n)).all():
-                shifted = self.measures(inputs, (lu, pivots - shift), options)
-                if all((measure.ratios < measure.limit).all() for measure in shifted):
-                    hint = f"They are {base}-based: it would pass with wb.Convention(pivot_base={base})."
-                    yield Measure("pivots out of range", stray.astype(float), 1, "convention", hint)
         yield Measure("pivots out of range", stray.astype(float), 1, "pivoting")
         if stray.any():
             return

@@ -18,7 +18,6 @@ class Measure(NamedTuple):
     limit: float
     cause: str | None = None
     """What its failure shows by itself."""
-    evidence: str = ""
     ours_only: bool = False
     """A promise of our own backends, which other people's code need not keep."""
 

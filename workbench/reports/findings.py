@@ -69,7 +69,14 @@ def _fault(result: Result) -> tuple:
     """Some causes say too little to show that two failures are one fault; there the evidence must match too."""
     unknown = result.cause in (None, "unknown")
     detail = (result.check, result.evidence) if unknown or result.cause in ("error", "option", "crash") else None
-    return result.backend, result.op, result.cause, result.waiver, detail, result.operand if unknown else None
+    return (
+        result.backend,
+        result.op,
+        result.cause,
+        result.waiver,
+        detail,
+        result.operand if unknown and not result.evidence else None,
+    )
 
 
 def _by_fault(results: Sequence[Result], name_backend: bool) -> list[Finding]:

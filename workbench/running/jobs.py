@@ -1,19 +1,23 @@
 """A job names a case by its id, so that it is cheap to send. Whoever holds the context can judge it."""
 
+import copy
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from workbench import backends
 from workbench.backends import Backend
 from workbench.cases.case import Case
 from workbench.checks.runner import Judged, differentiable_places, judge
 from workbench.checks.trial import Verdict
+from workbench.foreign.claims import Convention
 from workbench.reports.result import Check
 
 
 class Job(NamedTuple):
     case: str
     checks: tuple[Check, ...]
+    convention: Convention | None = None
+    """To try in place of the backend's own."""
 
 
 class Context(NamedTuple):
@@ -31,7 +35,11 @@ class Context(NamedTuple):
         return self.own_cases.get(job.case) or Case.from_id(job.case)
 
     def judge(self, job: Job) -> list[Judged]:
-        return judge(self.case(job), self.backend, job.checks)
+        backend: Any = self.backend
+        if job.convention is not None:
+            backend = copy.copy(backend)
+            backend.convention = job.convention
+        return judge(self.case(job), backend, job.checks)
 
     def settle(self, job: Job, checks: Sequence[Check], verdict: Verdict) -> list[Judged]:
         """One verdict for all that these checks would have judged."""

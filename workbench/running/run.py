@@ -8,10 +8,12 @@ from typing import Any
 
 from workbench import catalogue
 from workbench.backends import Backend
+from workbench.backends.user import UserBackend
 from workbench.cases.case import Case
 from workbench.cases.scope import Scope
-from workbench.checks.diagnosis import diagnose
+from workbench.checks.diagnosis import credit_convention, diagnose
 from workbench.checks.runner import Judged, judge, rehearse
+from workbench.foreign.claims import Convention
 from workbench.reports.grid import grouped
 from workbench.reports.result import Check, Result
 from workbench.reports.wording import counted
@@ -57,14 +59,19 @@ class Run:
             self._diagnose(session)
 
     def _diagnose(self, session: InPlace) -> None:
-        def probe(case: Case, check: Check) -> list[Judged]:
-            return [judged for judged in session.judge(Job(case.id, (check,))) if judged[0] == check]
+        def probe(case: Case, check: Check, convention: Convention | None = None) -> list[Judged]:
+            return [judged for judged in session.judge(Job(case.id, (check,), convention)) if judged[0] == check]
 
         failed = [result for result in self.results() if result.status == "fail" and result.matrix is None]
         groups = grouped(failed, lambda result: (result.op, result.check))
-        for (name, _), group in progress(groups.items(), len(groups), "finding causes") if groups else ():
+        for (name, check), group in progress(groups.items(), len(groups), "finding causes") if groups else ():
             op = catalogue.find(name)
-            for result in diagnose(group, self.backend.scope(op) or Scope(op), probe):
+            diagnosed = diagnose(group, self.backend.scope(op) or Scope(op), probe)
+            for convention, cause in self.backend.variants(op, check).items():
+                diagnosed = credit_convention(
+                    diagnosed, convention, cause, functools.partial(probe, convention=convention)
+                )
+            for result in diagnosed:
                 again = self._again(name, f"cases=[{result.smallest or result.case!r}]")
                 self._diagnosed[result.case, result.check, result.operand] = dataclasses.replace(result, again=again)
 
@@ -96,6 +103,14 @@ class Run:
                     **verdict._asdict(),
                 )
                 results.append(result)
+        if isinstance(self.backend, UserBackend) and not self.backend.uses_autodiff:
+            for group in grouped(results, lambda result: result.check).values():
+                if all(result.status == "unsupported" and result.matrix is None for result in group):
+                    # The user asked for this check, so the report must not pass on the other alone.
+                    results = [
+                        dataclasses.replace(r, status="inconclusive") if r.check == group[0].check else r
+                        for r in results
+                    ]
         return results
 
     def description(self) -> str:
