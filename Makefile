@@ -21,7 +21,7 @@ test: dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python -m pytest -n auto --dist worksteal -m "not slow"
-	$(BIN)/python -m pytest --nbval --nbval-current-env notebooks
+	$(BIN)/python -m pytest --nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg notebooks
 
 test-slow: dev  ## the full level, twenty seeds, every instantiation under NVRTC, and the largest real matrices
 	$(BIN)/python -m pytest -n auto --dist worksteal -m slow

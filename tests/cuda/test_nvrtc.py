@@ -30,7 +30,7 @@ def instantiations(file):
 
 def sample(kernels, architecture):
     """One instantiation of each kernel, and another for the other architecture. All 400 take a quarter of an hour."""
-    team = r"Team<wb::Complex<float>, 4," if architecture == "sm_80" else r"Team<float, 8,"
+    team = r"Team<wb::Complex<float>, 4," if architecture == "sm_80" else r"Team<(wb::Complex<)?double>?, 4,"
     fitting = [kernel for kernel in kernels if "Team<" not in kernel.expression or re.search(team, kernel.expression)]
     return list({name_of(kernel): kernel for kernel in fitting[:: 1 if architecture == "sm_80" else -1]}.values())
 

@@ -1,5 +1,6 @@
 """JAX: its arrays, its autodiff and its linear algebra."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -13,6 +14,8 @@ from workbench.foreign.claims import Convention
 from workbench.foreign.libraries import Library
 from workbench.ops.operation import Operation
 
+CALLS_REMEMBERED = 200
+
 
 class Arrays(Library):
     name = "jax"
@@ -23,6 +26,7 @@ class Arrays(Library):
         import jax
 
         self.jax, self.module = jax, jax.numpy
+        self.calls = itertools.count()
         self.programs: dict[str, Callable[..., Any]] = {}
 
     @property
@@ -78,6 +82,8 @@ class JaxBackend(FrameworkBackend):
 
     def _compiled(self, key: tuple, function: Callable[..., Any]) -> Callable[..., Any]:
         """As one program: run eagerly, each primitive would be compiled by itself for each new shape."""
+        if next(self.library.calls) % CALLS_REMEMBERED == 0:  # each shape's program takes megabytes
+            self.library.programs.clear()
         return self.library.programs.setdefault(repr(key), self.library.jax.jit(function))
 
     @property
