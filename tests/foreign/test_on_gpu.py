@@ -33,11 +33,11 @@ def test_a_broken_cuda_context_costs_that_case_only():
         import cupy
 
         if len(x) == 3:
-            cupy.RawKernel('extern "C" __global__ void wild() { *(volatile int*)8 = 1; }', "wild")((1,), (1,), ())
+            cupy.RawKernel('extern "C" __global__ void fail() { assert(false); }', "fail")((1,), (1,), ())
             cupy.cuda.Device().synchronize()
         return x.copy()
 
     cases = [f"copy/float32/{n}x{n}/random/contiguous/-/s0" for n in (2, 3, 4)]
     results = wb.verify("copy", forward=forward, arrays="cupy", cases=cases).results
     assert [result.status for result in results] == ["pass", "fail", "pass"]
-    assert "llegal" in results[1].message
+    assert "assert" in results[1].message
