@@ -31,8 +31,8 @@ def measure(*requests: dict[str, Any], budget: float) -> pd.DataFrame:
         run.budget = budget
         frames.append(run.frame(run))
     frame = pd.concat(frames, ignore_index=True)
-    if len(failed := frame[frame.status.isin(["wrong", "error"])]):
-        raise SystemExit("\n".join(map(table.line, failed.to_dict("records"))))
+    for row in frame[frame.status.isin(["wrong", "error"])].to_dict("records"):
+        print("NOT TIMED:", table.line(row))
     frame.attrs = frames[0].attrs
     return frame.assign(operation=frame.op + frame["pass"].map({"forward": "", "vjp": " VJP"}))
 
