@@ -53,7 +53,7 @@ class CupyArrays(NumpyArrays):
         self.module = backends.get("cuda").xp
 
     def put(self, x: np.ndarray) -> Array:
-        return self.module.asarray(x)
+        return self.module.asarray(x, blocking=True)
 
     def get(self, x: Array) -> np.ndarray:
         return x.get()
