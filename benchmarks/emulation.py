@@ -81,9 +81,8 @@ def main() -> None:
                 ("scale<char>", "i1"),
                 ("smooth<char>", "i1"),
             ]:
-                print(
-                    f"{f'memory for checking {name}':<48}{pool.submit(memory_ratio, name, dtype).result():6.1f} × the array"
-                )
+                label, ratio = f"memory for checking {name}", pool.submit(memory_ratio, name, dtype).result()
+                print(f"{label:<48}{ratio:6.1f} × the array")
 
 
 if __name__ == "__main__":
