@@ -10,6 +10,9 @@ from pathlib import Path
 
 from workbench.resources import NOTEBOOKS, PACKAGE
 
+LARGEST_UPLOAD = 2**28
+"""Bytes. By default the connection drops at 10 MiB, which a dense matrix of order 1,200 exceeds."""
+
 
 def writable_notebooks(folder: Path | None) -> Path:
     """A checkout's own notebooks, or a copy of the installed ones. A notebook already there is never replaced."""
@@ -34,6 +37,8 @@ def open_lab(folder: Path | None, options: Sequence[str]) -> int:
     command.append("--LabApp.default_url=/lab/tree/tour.ipynb")
     if not any(option.startswith(("--ip", "--ServerApp.ip")) for option in options):
         command.append("--ip=127.0.0.1")
+    if not any(option.startswith("--ServerApp.tornado_settings") for option in options):
+        command.append(f"--ServerApp.tornado_settings={{'websocket_max_message_size': {LARGEST_UPLOAD}}}")
     if sys.platform == "win32":
         return subprocess.call([*command, *options])
     # JupyterLab takes this process's place, so Ctrl-C and other signals reach it directly.

@@ -79,8 +79,8 @@ def test_each_backend_has_its_grid_and_is_named_in_findings(report, result):
 
 @pytest.mark.parametrize(
     ("difference", "findings"),
-    [({key: "other"}, 2) for key in ("backend", "op", "check", "cause")]
-    + [({key: "other"}, 1) for key in ("dtype", "case", "message", "operand")],
+    [({key: "other"}, 2) for key in ("backend", "op", "check", "operand", "cause")]
+    + [({key: "other"}, 1) for key in ("dtype", "case", "message")],
 )
 def test_failures_are_grouped_by_fault(report, result, difference, findings):
     assert str(report(result("fail"), result("fail", **difference))).count("\nFAIL  ") == findings

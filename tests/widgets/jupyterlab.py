@@ -72,18 +72,34 @@ def _address(server, folder):
     raise RuntimeError("JupyterLab did not start:\n" + (folder / "server.log").read_text())
 
 
-class Notebook:
-    def __init__(self, page, address, name):
+class Lab:
+    """One page, with one notebook open at a time."""
+
+    def __init__(self, page, address):
         url, token = address
         self.page = page
         page.set_default_timeout(PATIENCE_MS)
-        page.goto(f"{url}lab/workspaces/{name}/tree/{name}.ipynb?token={token}&reset")
-        page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+        page.goto(f"{url}lab/workspaces/test?token={token}&reset")
+        page.wait_for_function("window.jupyterapp")
+        page.evaluate("window.jupyterapp.restored.then(() => null)")
+
+    @contextmanager
+    def notebook(self, name):
+        self.command("docmanager:open", path=f"{name}.ipynb")
+        self.page.wait_for_function(
+            "window.jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+        )
+        yield
+        self.page.evaluate(
+            """async () => {
+                const widget = window.jupyterapp.shell.currentWidget;
+                await widget.sessionContext.shutdown();
+                widget.dispose();
+            }"""
         )
 
-    def command(self, name):
-        self.page.evaluate("name => window.jupyterapp.commands.execute(name).then(() => null)", name)
+    def command(self, name, **arguments):
+        self.page.evaluate("call => window.jupyterapp.commands.execute(...call).then(() => null)", [name, arguments])
 
     def run(self, *beginnings):
         """The cells whose source begins so; with none given, all of them."""
@@ -103,7 +119,3 @@ class Notebook:
             self.command("notebook:run-cell")
         errors = self.page.locator(".jp-OutputArea-output[data-mime-type='application/vnd.jupyter.stderr']")
         assert not errors.all_inner_texts()
-
-    def close(self):
-        self.page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.shutdown()")
-        self.page.close()

@@ -22,7 +22,7 @@ def test_a_changed_control_runs_the_experiment_again():
     panel.controls["op"].value = "cholesky"
     panel.controls["dtype"].value = "complex128"
     assert (set(panel.frame.op), panel.frame.condition.max()) == ({"cholesky"}, 1e14)
-    assert panel.figure.title == "cholesky, complex128, n = 8, condition 100000"
+    assert panel.figure.title == "cholesky, complex128, n = 8, condition 10⁵"
     assert set(panel.frame.status) == {"pass"}
 
 

@@ -18,9 +18,9 @@ def used(panel):
 @pytest.mark.parametrize("op", [op for op in catalogue.operations() if op.operands], ids=lambda op: op.name)
 def test_every_operation_comes_down_below_its_limit(op):
     setup = Setup(op.name, Subject("scipy"), "float64", 4, CONDITIONED if op.can_fail else "random", 10, None, "batch")
-    report, _, evidence = examine(setup, None)
+    results, evidence = examine(setup, None)
     (step,) = evidence.ladder[evidence.ladder.chosen].itertuples()
-    assert report.status == "pass"
+    assert {result.status for result in results} == {"pass"}
     assert step.error < step.limit
     assert evidence.tested.ndim == 2
     assert abs(evidence.tested - evidence.reference).max() <= evidence.allowed

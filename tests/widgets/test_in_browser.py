@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.widgets.jupyterlab import OFFLINE, PATIENCE_MS, Notebook, find_browser, serving
+from tests.widgets.jupyterlab import OFFLINE, PATIENCE_MS, Lab, find_browser, serving
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -16,16 +16,16 @@ def test_every_panel_answers_its_controls(tmp_path, emulator):
     expect.set_options(timeout=PATIENCE_MS)
     with serving(tmp_path) as address, playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=find_browser(), args=OFFLINE)
+        lab = Lab(browser.new_page(viewport={"width": 1440, "height": 1200}), address)
         for name, first_line, use in (
             ("accuracy", "panel = wb.widgets.accuracy(", use_accuracy),
             ("gradients", "panel = wb.widgets.gradient(", use_gradient),
             ("throughput", "panel = wb.widgets.throughput(", use_throughput),
             ("tour", "report = wb.verify(", use_report),
         ):
-            notebook = Notebook(browser.new_page(viewport={"width": 1440, "height": 1200}), address, name)
-            notebook.run("import ", first_line)
-            use(notebook.page.locator(".wb-panel"))
-            notebook.close()
+            with lab.notebook(name):
+                lab.run("import ", first_line)
+                use(lab.page.locator(".wb-panel"))
 
 
 def drawn(panel, title):

@@ -24,6 +24,7 @@ def test_a_late_result_never_replaces_a_newer_one(monkeypatch, shown):
     outcome, late, release = panel._finished(), [], threading.Event()
 
     class Slow:
+        @property
         def inline(self):
             late.append(threading.current_thread())
             release.wait()
@@ -90,3 +91,15 @@ def test_run_again_imports_the_users_code_afresh(tmp_path, monkeypatch):
 def test_a_function_that_cannot_be_sent_says_what_to_do(shown):
     lock = threading.Lock()
     assert "isolate=False" in shown(wb.widgets.accuracy("inv", forward=lambda a: lock and a))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["accuracy", "gradient"])
+def test_every_choice_in_the_menus_is_drawn(name):
+    panel = getattr(wb.widgets, name)(backend="scipy", size=5, isolate=False)
+    for op in panel.controls["op"].options:
+        panel.controls["op"].value = op
+        for menu in ("dtype", "family"):
+            for _, choice in panel.controls[menu].options:
+                panel.controls[menu].value = choice
+                assert panel.report.status != "fail", panel.call

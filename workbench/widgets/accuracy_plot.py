@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from workbench import dtypes
 from workbench.widgets import drawing
-from workbench.widgets.drawing import CHOSEN, GREY, LIMIT, Plot, Style, decades, label, log10, power, ticks
+from workbench.widgets.drawing import CHOSEN, GREY, LIMIT, Plot, Scale, Style, decades, label, log10, power, ticks
 from workbench.widgets.residuals import Errors
 
 SUBJECT: Style = {"color": drawing.BLUE, "marker": "o", "markersize": 4.5, "linewidth": 1.5, "zorder": 3}
@@ -18,6 +18,7 @@ FAILED: Style = {"color": drawing.VERMILION, "marker": "x", "markersize": 9, "ma
 GUIDE: Style = {"color": GREY, "linestyle": ":", "linewidth": 1.3}
 LEAST_SHARE, MOST = -4, 12
 """Decades. What lies beyond, such as a ratio of zero, is drawn at the edge."""
+SHORT = {"near-underflow": "tiny", "near-overflow": "huge"}
 WIDTH, HEIGHT = 2.95, 1.75
 
 
@@ -51,12 +52,12 @@ def accuracy_plot(frame: pd.DataFrame, title: str, errors: Errors | None, heat_t
 
         above.axhline(0, **LIMIT)
         above.text(0.01, 0, "limit", transform=above.get_yaxis_transform(), va="bottom", size=9, color=drawing.INK)
-        decades(above.yaxis, [LEAST_SHARE, top], floor=LEAST_SHARE)
+        decades(above, "y", [LEAST_SHARE, top], floor=LEAST_SHARE)
         label(above, "", "ratio ÷ limit")
         highest = eps + (
             np.nanmax(log10(frame["condition"][frame["sweep"] == "condition"])) if across == "condition" else 1
         )
-        decades(below.yaxis, [eps - 1, highest, *frame["error"]], floor=math.floor(eps) - 2)
+        decades(below, "y", [eps - 1, highest, *frame["error"]], floor=math.floor(eps) - 2)
         if sweep == "condition":
             ends = np.array([0, highest - eps])
             below.plot(ends, ends + eps, label="ε × condition", **GUIDE)
@@ -71,23 +72,19 @@ def _horizontal(above: Axes, below: Axes, rows: pd.DataFrame, sweep: str) -> np.
     if sweep == "family":
         names = list(dict.fromkeys(rows["family"]))
         x = np.array([names.index(name) for name in rows["family"]], float)
-        ticks(below.xaxis, range(len(names)), (_short(name) for name in names))
-        below.tick_params("x", labelsize=7.5 if len(names) > 4 else 9)
+        swept = set(rows["family"][rows["sweep"] == "family"])
+        marks = {at: SHORT.get(name, name) if name in swept else "yours" for at, name in enumerate(names)}
+        scale = ticks(below, "x", Scale(marks, 0, len(names) - 1), 8 if len(names) < 8 else 7)
     elif sweep == "condition":
         x = np.minimum(log10(rows["condition"]), 20)
-        decades(below.xaxis, [0, *x], 7)
+        scale = decades(below, "x", [0, *x], 7)
     else:
         x = log10(rows["n"])
         marked = [2**k for k in range(int(rows["n"].min() - 1).bit_length(), int(rows["n"].max()).bit_length())]
-        marked = marked[:: math.ceil(len(marked) / 7) or 1]
-        ticks(below.xaxis, list(log10(marked)), map(str, marked), (x.min(), x.max()))
-    ticks(above.xaxis, list(below.get_xticks()), [""] * len(below.get_xticks()), (0, 1))
-    above.set_xlim(below.get_xlim())
+        marked = marked[:: math.ceil(len(marked) / 7) or 1] or [int(rows["n"].min())]
+        scale = ticks(below, "x", Scale({math.log10(n): str(n) for n in marked}, x.min(), x.max()))
+    ticks(above, "x", scale._replace(marks=dict.fromkeys(scale.marks, "")))
     return x
-
-
-def _short(family: str) -> str:
-    return {"near-underflow": "tiny", "near-overflow": "huge"}.get(family, family.replace("$", "")[:8])
 
 
 def _curves(axes: Axes, rows: pd.DataFrame, column: str, subject: str, *, joined: bool) -> None:

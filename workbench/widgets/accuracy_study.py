@@ -52,7 +52,7 @@ def measure(setup: Setup, sweep: str) -> list[Row]:
 
 def _on_both(setup: Setup, sweep: str) -> list[tuple[Row, Errors | None]]:
     subjects = [setup.subject] + [Subject("scipy")] * (setup.subject.name != "scipy")
-    with np.errstate(all="ignore"):
+    with setup.arithmetic():
         return [_judge(setup, subject, sweep) for subject in subjects]
 
 

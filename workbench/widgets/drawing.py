@@ -4,13 +4,14 @@ import html
 import io
 import math
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection
 from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 
@@ -18,6 +19,7 @@ from workbench.reports.plot import SUPERSCRIPTS
 from workbench.reports.wording import one_line
 
 Style = dict[str, Any]
+Side = Literal["x", "y"]
 
 # In a live panel these three give way to JupyterLab's own colours, so that a plot follows its theme.
 INK, MUTED, PAPER = "#1a2029", "#5c6672", "#fffffe"
@@ -40,6 +42,12 @@ SMALL, TITLE = 9, 10
 MOST_CELLS = 256
 
 
+class Scale(NamedTuple):
+    marks: Mapping[float, str]
+    low: float
+    high: float
+
+
 class Plot(Figure):
     """A figure that shows itself in any notebook. It is laid out by hand: a layout engine would double its time."""
 
@@ -57,9 +65,8 @@ class Plot(Figure):
         axes = self.add_axes((left / across, 1 - (top + height) / down, width / across, height / down), fc="none")
         # With `y` given, matplotlib does not measure the ticks to place the title.
         axes.set_title(title, loc="left", y=1, color=INK, size=TITLE, parse_math=False)
-        axes.tick_params(colors=MUTED, labelsize=SMALL, length=0, pad=4)
-        axes.spines[:].set_visible(False)
-        axes.grid(False)
+        for part in (axes.xaxis, axes.yaxis, *axes.spines.values()):
+            part.set_visible(False)
         return axes
 
     def key(self, handles: Sequence[Any]) -> None:
@@ -81,6 +88,7 @@ class Plot(Figure):
         self.savefig(picture, format="png", dpi=130, bbox_inches=self.bbox_inches, facecolor=PAPER)
         return picture.getvalue(), {"width": round(92 * self.get_figwidth())}
 
+    @cached_property
     def inline(self) -> str:
         """An <svg> element in the colours of the page around it."""
         document = io.StringIO()
@@ -102,42 +110,55 @@ def log10(values: Any) -> np.ndarray:
 
 
 def decades(
-    axis: Axis, values: Iterable[float], most: int = 6, least_span: int = 2, floor: int | None = None
-) -> tuple[int, int]:
-    """Makes a log axis for these logarithms, and gives its ends. matplotlib's own is several times as slow to draw.
-
-    `floor` is the decade to which smaller values have been raised.
-    """
+    axes: Axes, side: Side, values: Iterable[float], most: int = 6, least_span: int = 2, floor: int | None = None
+) -> Scale:
+    """Makes a log axis for these logarithms. `floor` is the decade to which smaller values have been raised."""
     finite = [value for value in values if math.isfinite(value)] or [0]
     low = math.floor(min(finite))
     high = max(math.ceil(max(finite)), low + least_span)
     stride = math.ceil((high - low + 1) / most)
     marked = [decade for decade in range(low, high + 1) if (decade - low * (low == floor)) % stride == 0]
-    ticks(axis, marked, ("≤" * (decade == floor) + power(decade) for decade in marked), (low, high))
-    return low, high
+    return ticks(axes, side, Scale({decade: "≤" * (decade == floor) + power(decade) for decade in marked}, low, high))
 
 
-def ticks(axis: Axis, places: Sequence[float], labels: Iterable[str], span: tuple[float, float] | None = None) -> None:
-    low, high = span or (min(places), max(places))
-    axis.set_ticks(places, list(labels))
-    margin = 0.06 * (high - low) or 0.5
-    axis.axes.set(**{f"{axis.axis_name}lim": (low - margin, high + margin)})  # type: ignore[attr-defined]
-    axis.grid(True, color=GREY, alpha=0.25, linewidth=0.6)
-    axis.axes.set_axisbelow(True)
+def ticks(axes: Axes, side: Side, scale: Scale, size: float = SMALL) -> Scale:
+    """Sets an axis's range, and draws its grid and its marks."""
+    margin = 0.06 * (scale.high - scale.low) or 0.5
+    (axes.set_xlim if side == "x" else axes.set_ylim)(scale.low - margin, scale.high + margin)
+    lines = [[(at, 0), (at, 1)] if side == "x" else [(0, at), (1, at)] for at in scale.marks]
+    along = axes.get_xaxis_transform() if side == "x" else axes.get_yaxis_transform()
+    grid = LineCollection(lines, colors=GREY, alpha=0.25, linewidths=0.6, transform=along, zorder=0)
+    axes.add_collection(grid, autolim=False)
+    _mark(axes, side, scale.marks, size)
+    return scale
+
+
+def _mark(axes: Axes, side: Side, marks: Mapping[float, str], size: float = SMALL) -> None:
+    """As plain text: matplotlib's own ticks would take as long as all the rest of a redraw."""
+    width, height = _inches(axes)
+    style: Style = {"color": MUTED, "size": size, "parse_math": False}
+    for at, words in marks.items():
+        if words and side == "x":
+            axes.text(at, -0.06 / height, words, transform=axes.get_xaxis_transform(), ha="center", va="top", **style)
+        elif words:
+            axes.text(-0.06 / width, at, words, transform=axes.get_yaxis_transform(), ha="right", va="center", **style)
+
+
+def _inches(axes: Axes) -> tuple[float, float]:
+    return axes.bbox.width / axes.figure.dpi, axes.bbox.height / axes.figure.dpi
 
 
 def label(axes: Axes, x: str, y: str, gap: float = 0.5) -> None:
     """`gap` is the inches from the axes to the label beside them."""
-    width, height = axes.bbox.width / axes.figure.dpi, axes.bbox.height / axes.figure.dpi
-    axes.set_xlabel(x, color=MUTED, size=SMALL)
-    axes.set_ylabel(y, color=MUTED, size=SMALL)
-    axes.xaxis.set_label_coords(0.5, -0.26 / height)
-    axes.yaxis.set_label_coords(-gap / width, 0.5)
+    width, height = _inches(axes)
+    style: Style = {"color": MUTED, "size": SMALL, "transform": axes.transAxes}
+    axes.text(0.5, -0.26 / height, x, ha="center", va="top", **style)
+    axes.text(-gap / width, 0.5, y, ha="right", va="center", rotation=90, **style)
 
 
 def remark(axes: Axes, text: str) -> None:
     """In place of data."""
-    axes.set(xticks=[], yticks=[], facecolor=(GREY, 0.08))
+    axes.set_facecolor((GREY, 0.08))
     axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", color=MUTED, size=SMALL)
 
 
@@ -151,11 +172,11 @@ def heat_map(axes: Axes, values: np.ndarray, colours: Colormap, low: float, high
             values = np.where((low < 0) & (-least > most) & (colours is SIGNED), least, most)
     extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)
     axes.imshow(values, colours, Normalize(low, high), extent=extent, interpolation="nearest", aspect="auto")
-    axes.set(xticks=sorted({0, columns - 1}), yticks=sorted({0, rows - 1}))
+    _mark(axes, "x", {at: str(at) for at in (0, columns - 1)})
+    _mark(axes, "y", {at: str(at) for at in (0, rows - 1)})
 
 
 def colour_scale(axes: Axes, colours: Colormap, marks: dict[float, str], low: float, high: float) -> None:
     """A level bar under a heat map."""
     axes.imshow(np.linspace(0, 1, 64)[None], colours, extent=(low, high, 0, 1), aspect="auto", interpolation="bilinear")
-    axes.set_xticks(list(marks), list(marks.values()))
-    axes.set_yticks([])
+    _mark(axes, "x", marks)

@@ -11,9 +11,10 @@ from workbench.cases.families import Family
 from workbench.cases.scope import Scope
 from workbench.checks.planted import FAULTS
 from workbench.ops.operation import Operation
+from workbench.reports import markup
 from workbench.widgets.controls import menu, named, offer
 from workbench.widgets.gradient_plot import gradient_plot
-from workbench.widgets.gradient_study import examine
+from workbench.widgets.gradient_study import conclude, examine, shown
 from workbench.widgets.job import Job
 from workbench.widgets.matrix_panel import OWN, MatrixPanel
 from workbench.widgets.panel import Outcome
@@ -66,11 +67,16 @@ class GradientPanel(MatrixPanel):
 
     def _measure(self, settings: dict[str, Any], job: Job) -> Outcome:
         setup = self._setup(settings, job)
-        report, result, evidence = job.step(examine, setup, settings.get("input"))
+        operand = settings.get("input")
+        results, evidence = job.step(examine, setup, operand)
         figure = gradient_plot(evidence, setup.description, setup.subject.name)
-        frame = evidence.ladder if evidence else pd.DataFrame()
+        if any(result.status == "fail" for result in results):  # shrinking the case can take a while
+            self._preview(job, markup.banner("fail", "fail", "Looking for the cause…"), figure)
+            job.progress(0.5, "Shrinking the case…")
+        report = job.step(conclude, setup)
         lead = "The planted fault changes nothing on this case. " if evidence and evidence.fault_is_idle else ""
-        return Outcome(frame, figure, headline(report, result, lead=lead), details(report), report)
+        verdict = headline(report, shown(report.results, operand), lead=lead)
+        return Outcome(evidence.ladder if evidence else pd.DataFrame(), figure, verdict, details(report), report)
 
 
 def gradient(
@@ -113,8 +119,8 @@ def gradient(
         raise ValueError(f"batch must be one of {', '.join(map(repr, BATCHES))}, not {batch!r}")
     yours = {"forward": forward, "vjp": vjp, "arrays": arrays, "supports": supports, "convention": convention}
     more = {
-        "fault": menu("fault", [("none", ""), *named(list(FAULTS))], fault or "", "22em"),
         "batch": menu("batch", [batch], batch),
         "input": menu("input", [input or ""], input or ""),
+        "fault": menu("fault", [("none", ""), *named(list(FAULTS))], fault or "", "22em"),
     }
     return GradientPanel(op, backend, dtype, size, family, condition, matrix, yours, isolate, **more)

@@ -35,7 +35,7 @@ def gradient_plot(evidence: Evidence | None, title: str, subject: str) -> Plot:
 
 
 def _ladder(plot: Plot, ladder: pd.DataFrame, subject: str, height: float) -> None:
-    axes = plot.place(0.75, 0.72, 3.25, height, "Finite differences against each gradient")
+    axes = plot.place(0.75, 0.72, 3.05, height, "Finite differences against each gradient")
     x = log10(ladder["step"])
     curves = {name: np.clip(log10(ladder[name]), LEAST, MOST) for name in ("error", "reference_error")}
     for values, style in zip(curves.values(), (TESTED, REFERENCE), strict=True):
@@ -45,12 +45,12 @@ def _ladder(plot: Plot, ladder: pd.DataFrame, subject: str, height: float) -> No
     levels = [value for values in curves.values() for value in values]
     if 0 < (limit := ladder["limit"].iloc[0]) < math.inf:
         level = min(math.log10(limit), MOST)
-        levels.append(level + 0.5)
+        levels.append(level)
         axes.axhline(level, **LIMIT)
         lettering: Style = {"transform": axes.get_yaxis_transform(), "size": drawing.SMALL, "color": drawing.INK}
-        axes.text(0.5, level, "limit", ha="center", va="bottom", **lettering)
-    decades(axes.xaxis, x)
-    decades(axes.yaxis, levels, 7, floor=LEAST)
+        axes.text(1.01, level, "limit", va="center", **lettering)
+    decades(axes, "x", x)
+    decades(axes, "y", levels, 7, floor=LEAST)
     label(axes, "step ÷ the input's largest entry", "disagreement ÷ gradient's size", 0.55)
     plot.key(
         [
@@ -79,14 +79,17 @@ def _maps(plot: Plot, evidence: Evidence, subject: str) -> None:
             label(axes, "column" * (len(parts) == 1), name * (column == 0), 0.24)
     top = 0.72 + (SIDE + 0.28) * len(parts) + 0.32 * (len(parts) == 1) + 0.06
     broken = "; black is NaN or ∞" * (not np.isfinite(tested).all())
-    for left, width, reach, words in ((0, ACROSS + SIDE, size, f"entry{broken}"), (2 * ACROSS, SIDE, miss, "entry")):
+    ends = "the ends are the limit" if miss == evidence.allowed else "entry"
+    for left, width, reach, words in ((0, ACROSS + SIDE, size, f"entry{broken}"), (2 * ACROSS, SIDE, miss, ends)):
         bar = plot.place(LEFT + left + 0.2, top, width - 0.4, 0.12)
         drawing.colour_scale(bar, SIGNED, {-1: f"−{_rounded(reach)}", 0: "0", 1: _rounded(reach)}, -1, 1)
         label(bar, words, "")
 
 
 def _rounded(value: float) -> str:
-    return f"{float(f'{value:.2g}'):g}" if 0.01 <= value < 1e4 else f"{value:.0e}".replace("e-0", "e-")
+    return (
+        f"{float(f'{value:.2g}'):g}" if 0.01 <= value < 1e4 else f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e")
+    )
 
 
 def _largest(values: np.ndarray) -> float:

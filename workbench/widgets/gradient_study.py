@@ -1,5 +1,6 @@
 """The gradient experiment: the verdict on one case, and what the two witnesses saw."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from workbench.cases.draw import Draw
 from workbench.checks.differences import FIRST_STEP, SHRINK
 from workbench.checks.forms import hermitian_part
 from workbench.checks.gradient import HALF_LIMIT, LIMIT
+from workbench.checks.runner import judge
 from workbench.checks.trial import Settled, Trial, per_item
 from workbench.checks.witnesses import Testimony, Witnesses
 from workbench.ops.ratios import quotient
@@ -37,24 +39,39 @@ class Evidence(NamedTuple):
     """Whether a fault was planted that changes no gradient here."""
 
 
-def examine(setup: Setup, operand: str | None) -> tuple[Report, Result, Evidence | None]:
+def examine(setup: Setup, operand: str | None) -> tuple[list[Result], Evidence | None]:
+    """The verdicts before any cause is sought, and the evidence about one input."""
+    case, backend = setup.case(), setup.subject.backend(setup.op)
+    if "gradient" not in backend.checks:
+        raise ValueError("a forward function on NumPy or CuPy arrays needs a vjp, or there is no gradient to check")
+    with setup.arithmetic():
+        judged = judge(case, backend, ["gradient"], setup.objection())
+    results = [
+        Result(case.op.name, backend.name, case.id, case.dtype.name, check, operand=name, **verdict._asdict())
+        for check, name, verdict in judged
+    ]
+    if not results:
+        raise ValueError(f"{setup.description} has no gradient to check")
+    if (name := shown(results, operand).operand) is None:
+        return results, None
+    with setup.arithmetic():
+        try:
+            return results, _gather(setup, Trial(case, backend), [each.name for each in case.op.operands].index(name))
+        except Settled:  # the call itself went wrong, as the verdict says
+            return results, None
+
+
+def shown(results: Sequence[Result], operand: str | None) -> Result:
     """Of the input that is named, or else of the first with the worst status."""
+    named = [result for result in results if result.operand == operand] or results
+    return min(named, key=lambda result: WORST_FIRST.index(result.status))
+
+
+def conclude(setup: Setup) -> Report:
     report = setup.verify("gradient")
     if "unknown" in report.causes and (setup.matrix or setup.family != "random"):
         _borrow_causes(report, setup)
-    if not report.results:
-        raise ValueError(f"{setup.description} has no gradient to check")
-    named = [result for result in report.results if result.operand == operand] or report.results
-    result = min(named, key=lambda each: WORST_FIRST.index(each.status))
-    if result.operand is None:
-        return report, result, None
-    case = setup.case()
-    place = [each.name for each in case.op.operands].index(result.operand)
-    with np.errstate(all="ignore"):
-        try:
-            return report, result, _gather(setup, Trial(case, setup.subject.backend(case.op)), place)
-        except Settled:  # the call itself went wrong, as the verdict says
-            return report, result, None
+    return report
 
 
 def _borrow_causes(report: Report, setup: Setup) -> None:

@@ -17,10 +17,19 @@ from workbench.ops.options import integer
 from workbench.reports.report import Report
 from workbench.reports.wording import one_line
 from workbench.widgets.controls import menu, named, offer, slider
-from workbench.widgets.drawing import power
 from workbench.widgets.job import Job
 from workbench.widgets.panel import Panel
-from workbench.widgets.subject import CONDITIONED, YOURS, OwnMatrix, Setup, Subject, claimed, conditions, usable_here
+from workbench.widgets.subject import (
+    CONDITIONED,
+    YOURS,
+    OwnMatrix,
+    Setup,
+    Subject,
+    claimed,
+    conditions,
+    spelled,
+    usable_here,
+)
 
 SIZES = (1, 2, 3, 4, 5, 6, 8, 12, 16, 17, 24, 32, 33, 48, 64, 96, 128)
 OWN = "your matrix"
@@ -129,7 +138,7 @@ class MatrixPanel(Panel):
         if op.can_fail:
             usual = conditions(dtype)
             values = sorted({*usual, min(self._condition, usual[-1])})
-            offer(controls["condition"], [(_written(value), value) for value in values], values[-1])
+            offer(controls["condition"], [(spelled(value), value) for value in values], values[-1])
 
     def _on_upload(self, change: Any) -> None:
         if not self.upload.value:
@@ -169,10 +178,3 @@ class MatrixPanel(Panel):
         return Setup(
             settings["op"], subject, settings["dtype"], size, family, condition, matrix, settings.get("batch", "single")
         )
-
-
-def _written(condition: float) -> str:
-    if condition < 1e4:
-        return f"{condition:,g}"
-    factor, decade = f"{condition:.1e}".split("e")
-    return power(int(decade)) if factor == "1.0" else f"{float(factor):g}×{power(int(decade))}"

@@ -161,7 +161,7 @@ class Panel(ipywidgets.VBox):
         try:
             outcome = self._measure(settings, job)
             job.check()
-            picture = outcome.figure.inline()
+            picture = outcome.figure.inline
         except Stopped:
             return
         except BaseException as error:  # raised from a thread, it would reach no one
@@ -182,6 +182,14 @@ class Panel(ipywidgets.VBox):
             self._button.description, self._button.icon, self._bar.layout.display = "Run again", "refresh", "none"
             self.status.value = status
             job.ended.set()
+
+    def _preview(self, job: Job, headline: str, figure: Plot) -> None:
+        """Shows what is known, while the run goes on."""
+        picture = figure.inline
+        with self._lock:
+            if job is self._job and not job.ended.is_set():
+                self._headline.value, self._picture.value, self._details.value = headline, picture, ""
+                self.remove_class(STALE)
 
     def _show_progress(self, job: Job, share: float, words: str) -> None:
         with self._lock:

@@ -3,11 +3,14 @@
 import dataclasses
 import importlib.util
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from workbench import backends, catalogue, dtypes
 from workbench.arrays import Shape, each, to_numpy
@@ -20,6 +23,7 @@ from workbench.checks.planted import FAULTS
 from workbench.cuda.gpu import has_driver
 from workbench.foreign.claims import Convention, Supports
 from workbench.ops.operation import Operation
+from workbench.reports.plot import SUPERSCRIPTS
 from workbench.reports.report import Report
 from workbench.reports.wording import one_line
 from workbench.selection import Task
@@ -43,6 +47,13 @@ def usable_here() -> list[str]:
     return [name for name in backends.NAMES if usable(name)]
 
 
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loaded now, so that the limit reaches its BLAS)
+
+    return ThreadpoolController()
+
+
 def claimed(size: int, supports: Supports | None) -> int:
     """The nearest order that a user's function takes."""
     step, most = (supports.multiple_of, supports.max_size) if supports else (1, None)
@@ -53,6 +64,13 @@ def conditions(dtype: np.dtype) -> list[float]:
     """1, 3, 10, 30, … for as long as a gradient is still checked."""
     steps = (float(f"{digit}e{decade}") for decade in range(16) for digit in (1, 3))
     return [condition for condition in steps if condition * dtypes.eps(dtype) <= 0.05]
+
+
+def spelled(condition: float) -> str:
+    if condition < 1e4:
+        return f"{condition:,g}"
+    factor, decade = f"{condition:.1e}".split("e")
+    return f"{float(factor):g}×".removeprefix("1×") + "10" + str(int(decade)).translate(SUPERSCRIPTS)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,8 +172,8 @@ class Setup:
         if self.matrix:
             which = f"{self.matrix.name} ({'×'.join(map(str, self.matrix.shape))})"
         else:
-            kind = f"condition {self.condition:g}" if self.family == CONDITIONED else self.family
-            which = f"n = {self.size}, {kind.replace('e+0', 'e').replace('e+', 'e')}"
+            kind = f"condition {spelled(self.condition)}" if self.family == CONDITIONED else self.family
+            which = f"n = {self.size}, {kind}"
         return ", ".join(filter(None, [self.op_name, self.dtype_name, which, self.subject.fault]))
 
     @cached_property
@@ -179,6 +197,12 @@ class Setup:
             digits, decade = f"{self.condition:.5e}".split("e")
             family = f"condition-{float(digits):g}e{int(decade)}"
         return Case(op, self.dtype, shapes, family, "contiguous", scope.defaults, 0)
+
+    @contextmanager
+    def arithmetic(self) -> Iterator[None]:
+        """As within `verify`: NaN is a finding, and on small matrices BLAS's threads cost more than they give."""
+        with np.errstate(all="ignore"), _thread_pools().limit(limits=None if self.matrix else 1, user_api="blas"):
+            yield
 
     def objection(self) -> str | None:
         return Task(

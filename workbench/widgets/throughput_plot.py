@@ -1,5 +1,6 @@
 """The throughput panel's plot: a row for the forward pass and one for the VJP."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from workbench.widgets import drawing
-from workbench.widgets.drawing import LIMIT, Plot, decades, label, log10, ticks
+from workbench.widgets.drawing import LIMIT, Plot, Scale, decades, label, log10, ticks
 
 COLOURS = (drawing.BLUE, drawing.ORANGE, drawing.GREEN, drawing.PURPLE, drawing.VERMILION, drawing.SKY, drawing.GREY)
 MARKERS = "os^DvPX<>"
@@ -52,13 +53,13 @@ def _lines(axes: Axes, rows: pd.DataFrame, x: str, y: str, styles: dict[str, Any
 
 def _mark_each(axes: Axes, counts: Sequence[int]) -> None:
     marked = sorted(set(counts)) or [1]
-    ticks(axes.xaxis, list(log10(marked)), (f"{count:,}" for count in marked))
+    ticks(axes, "x", Scale({math.log10(count): f"{count:,}" for count in marked}, *log10([marked[0], marked[-1]])))
 
 
 def _rates(axes: Axes, rows: pd.DataFrame, x: str, name: str, styles: dict[str, Any]) -> None:
     _lines(axes, rows, x, "matrices_per_s", styles)
     _mark_each(axes, rows[x])
-    decades(axes.yaxis, log10(rows["matrices_per_s"]), least_span=1)
+    decades(axes, "y", log10(rows["matrices_per_s"]), least_span=1)
     label(axes, name, "matrices a second", 0.42)
 
 
@@ -75,7 +76,7 @@ def _speedups(axes: Axes, rows: pd.DataFrame, peer: str | None, styles: dict[str
     marked = [
         factor for decade in range(-6, 7) for step in steps if low <= log10(factor := step * 10.0**decade) <= high
     ]
-    ticks(axes.yaxis, list(log10(marked)), (f"{factor:g}×" for factor in marked), (low, high))
+    ticks(axes, "y", Scale({math.log10(factor): f"{factor:g}×" for factor in marked}, low, high))
     label(axes, "order n", f"over {peer or 'the fastest other'}", 0.46)
 
 
@@ -87,8 +88,8 @@ def _roofline(axes: Axes, rows: pd.DataFrame, rooflines: dict[str, dict[str, flo
     _lines(axes, rows, "flop_per_byte", "gflop_per_s", styles)
     precision = "float64" if rows["dtype"].iloc[0] in ("float64", "complex128") else "float32"
     roofs = {device: log10([rooflines[device]["GB/s"], rooflines[device][precision]]) for device in set(rows["device"])}
-    low, high = decades(
-        axes.xaxis, [*log10(rows["flop_per_byte"]), *(peak - slope for slope, peak in roofs.values())], 5
+    _, low, high = decades(
+        axes, "x", [*log10(rows["flop_per_byte"]), *(peak - slope for slope, peak in roofs.values())], 5
     )
     for device, (slope, peak) in roofs.items():
         x = np.array([low, peak - slope, high])
@@ -96,5 +97,5 @@ def _roofline(axes: Axes, rows: pd.DataFrame, rooflines: dict[str, dict[str, flo
         axes.text(
             high, peak + 0.06, f"{device.upper()} limit", ha="right", va="bottom", color=drawing.INK, size=drawing.SMALL
         )
-    decades(axes.yaxis, [*log10(rows["gflop_per_s"]), *(peak + 0.4 for _, peak in roofs.values())])
+    decades(axes, "y", [*log10(rows["gflop_per_s"]), *(peak + 0.4 for _, peak in roofs.values())])
     label(axes, "FLOP per byte", "GFLOP/s", 0.42)
