@@ -8,7 +8,7 @@ comma := ,
 # A GPU machine may have no network: there, whichever Python has CuPy is used as it is.
 GPU_PYTHON ?= $(shell $(BIN)/python -c 'import cupy, pytest' 2>/dev/null && echo $(BIN)/python || echo $(PYTHON))
 
-.PHONY: report lab test test-slow dev docs gpu-check gpu-benchmark
+.PHONY: report lab test test-slow dev docs benchmark-verdicts gpu-check gpu-benchmark
 
 report: $(VENV)/installed$(CUDA)  ## verify every kernel and gradient, and write report.html
 	$(BIN)/workbench verify --report report.html
@@ -27,6 +27,10 @@ test-slow: dev  ## the full level, twenty seeds, every instantiation under NVRTC
 	$(BIN)/python -m pytest -n auto --dist worksteal -m slow
 
 dev: $(VENV)/installed-dev$(CUDA)
+
+benchmark-verdicts: dev  ## planted faults, beside PyTorch's and JAX's checkers; needs both installed
+	$(BIN)/python -m benchmarks.verdicts --peers
+	$(BIN)/python -m benchmarks.verdicts --race
 
 docs: dev  ## rewrite the table in docs/operations.md from the catalogue
 	$(BIN)/python -m tools.operations_table

@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python>=3.11
   - cxx-compiler
+  - cloudpickle>=3
   - cupy>=14
   - ipywidgets>=8.1
   - jinja2>=3.1
@@ -18,6 +19,7 @@ dependencies:
   - pip
   - platformdirs>=4
   - psutil>=5.9
+  - pyelftools>=0.31
   - pytest
   - scipy>=1.15
   - threadpoolctl>=3.5

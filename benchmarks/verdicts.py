@@ -57,7 +57,7 @@ def trials(problems: Iterator[Problem], seed: int, peers: bool, every: int) -> p
                 "status": report.status,
                 "causes": " ".join(sorted(report.causes)),
             }
-            if peers:
+            if peers and index % every == 0:
                 row |= {"torch": torch_accepts(problem, vjp), "jax": jax_accepts(problem, vjp)}
             rows.append(row)
     return pandas.DataFrame(rows)
@@ -72,9 +72,13 @@ def summarise(frame: pandas.DataFrame) -> None:
     wrong["ours"] = wrong.status == "fail"
     checkers = ["ours", *(name for name in ("torch", "jax") if name in frame)]
     for name in checkers[1:]:
-        print(f"  {name} rejects {(~right[name]).sum()}")
+        print(
+            f"  {name} rejects {(~right[name].dropna().astype(bool)).sum()} of the {right[name].count()} that it was given"
+        )
         # Rejecting the wrong gradient is of use only where the right one is accepted.
-        wrong[name] = ~wrong[name] & wrong[keys].merge(right[[*keys, name]], how="left")[name].to_numpy()
+        wrong[name] = ~wrong[name].astype(bool) & wrong[keys].merge(right[[*keys, name]], how="left")[name].to_numpy(
+            bool
+        )
     print(f"{len(wrong)} wrong gradients; of them, passed: {(wrong.status == 'pass').sum()}")
 
     expected = wrong.fault.map(lambda name: FAULTS[name].cause or "unknown")
@@ -121,13 +125,14 @@ def memory() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--peers", action="store_true", help="also PyTorch's and JAX's checkers, and the race with PyTorch's"
-    )
+    parser.add_argument("--peers", action="store_true", help="also PyTorch's and JAX's checkers")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--every", type=int, default=4, metavar="N", help="plant the faults in every Nth problem")
+    parser.add_argument("--every", type=int, default=8, metavar="N", help="plant the faults in every Nth problem")
     parser.add_argument("--csv", help="where to write a row for each trial")
+    parser.add_argument("--race", action="store_true", help="only time one verdict against PyTorch's")
     parsed, frames = parser.parse_args(), []
+    if parsed.race:
+        return race()
     with np.errstate(all="ignore"), threadpool_limits(1):
         for title, problems in (("The catalogue's rules", catalogue_problems), ("Other functions", other_problems)):
             print(f"== {title}")
@@ -136,8 +141,6 @@ def main() -> None:
     if parsed.csv:
         pandas.concat(frames).to_csv(parsed.csv, index=False)
     memory()
-    if parsed.peers:
-        race()
 
 
 if __name__ == "__main__":

@@ -66,9 +66,13 @@ def lu_solve_gradient_of_complex_b() -> tuple:
 
 
 def lu_solve_gradient_of_transposed_factors() -> tuple:
-    lu = tensor(np.eye(2), wanted=True)
-    x = linalg.lu_solve(tensor([[1.0], [0]]), lu, tensor(np.int32([1, 2])), "T")
-    return gradient(x, lu), [-1, -1, 0, 0]
+    def solve(lu: Any) -> Any:
+        return linalg.lu_solve(tensor([[1.0], [0]]), lu, tensor(np.int32([1, 2])), "T")
+
+    values, step = np.array([[2, 1], [0.5, 4]]), 1e-6 * np.eye(4).reshape(4, 2, 2)
+    differences = [round((solve(tensor(values + h)) - solve(tensor(values - h))).sum().item() / 2e-6, 6) for h in step]
+    lu = tensor(values, wanted=True)
+    return gradient(solve(lu), lu), differences
 
 
 def lu_solve_of_an_empty_batch() -> tuple:

@@ -1,43 +1,58 @@
 """Verify CUDA kernels for batched linear algebra, and their gradients, with or without a GPU."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench import ops
 from workbench.cases.files import load_matrix
-from workbench.errors import BackendUnavailable, FactorizationError
+from workbench.errors import BackendUnavailable, FactorizationError, KernelFault
 from workbench.foreign.claims import Convention, Supports
 from workbench.foreign.waivers import Waiver
 from workbench.gradients.check import gradcheck
 from workbench.verification import verify
 from workbench.version import __version__
 
+if TYPE_CHECKING:
+    from workbench.cuda.module import CudaModule
+    from workbench.reports.loading import load_report
+    from workbench.reports.merging import merge_reports
+    from workbench.timing.benchmark import benchmark
+
 __all__ = [
     "BackendUnavailable",
     "Convention",
+    "CudaModule",
     "FactorizationError",
+    "KernelFault",
     "Supports",
     "Waiver",
     "__version__",
+    "benchmark",
     "gradcheck",
     "load_matrix",
+    "load_report",
+    "merge_reports",
     "ops",
     "verify",
 ]
 
+# Loaded on first use, since every worker process imports this package.
 _LATE = {
     "CudaModule": "cuda.module",
-    "KernelFault": "errors",
-    "load_ipython_extension": "cuda.magic",
     "benchmark": "timing.benchmark",
+    "load_ipython_extension": "cuda.magic",
     "load_report": "reports.loading",
     "merge_reports": "reports.merging",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "widgets":  # on first use: it loads Jupyter's widgets and matplotlib
+    if name == "widgets":  # it loads Jupyter's widgets and matplotlib
         return importlib.import_module("workbench.widgets")
     if name in _LATE:
         return getattr(importlib.import_module(f"workbench.{_LATE[name]}"), name)
     raise AttributeError(f"module 'workbench' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "widgets"]
