@@ -44,3 +44,15 @@ def test_the_examples_of_checking_your_own_code_run():
     with mock.patch.dict(sys.modules, mykernels=kernels):
         exec(suite, namespace := {})
     namespace["test_solve"]("float32", "gradient")
+
+
+def test_the_readmes_example_runs(emulator, capsys):
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
+    exec(example, {"__name__": "example"})
+    assert capsys.readouterr().out.count("cause: transpose") == 2
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), (page.name, target)
