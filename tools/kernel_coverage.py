@@ -12,12 +12,12 @@ from workbench.verification import CHECKS
 
 
 @functools.cache
-def kernels_by_case(backend_name: str) -> dict[Case, set[Kernel]]:
-    """At the full level."""
+def kernels_by_case(backend_name: str, sizes: tuple[int, ...] | None = None) -> dict[Case, set[Kernel]]:
+    """At the full level, which takes a minute to rehearse, or at these sizes."""
     backend = backends.get(backend_name)
     assert isinstance(backend, KernelBackend)
     return {
         case: set(backend.kernels_for([functools.partial(rehearse, case, CHECKS)]))
         for op in catalogue.operations()
-        for case in builtin_cases(op, op.dtypes, "full", 0)
+        for case in builtin_cases(op, op.dtypes, "full", 0, sizes)
     }

@@ -22,10 +22,9 @@ def nvrtc(architecture, sources=SOURCES):
         pytest.skip(str(error))
 
 
-def instantiations(file):
-    return sorted(
-        {kernel for kernels in kernels_by_case("emulator").values() for kernel in kernels if kernel.file == file}
-    )
+def instantiations(file, sizes=None):
+    launched = set().union(*kernels_by_case("emulator", sizes).values())
+    return sorted(kernel for kernel in launched if kernel.file == file)
 
 
 def sample(kernels, architecture):
@@ -44,7 +43,7 @@ def name_of(kernel):
 @pytest.mark.parametrize("file", FILES)
 def test_every_kernel_compiles_with_the_signature_that_the_emulator_sees(file, architecture, slow, emulator):
     compiler, device = nvrtc(architecture), backends.get(emulator).device
-    kernels = instantiations(file) if slow else sample(instantiations(file), architecture)
+    kernels = instantiations(file) if slow else sample(instantiations(file, (3, 33)), architecture)
     declared = set(re.findall(r"__global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)\(", (SOURCES / file).read_text()))
     assert set(map(name_of, kernels)) == declared
     compiler.prepare(kernels)

@@ -98,7 +98,7 @@ class Shrinker:
         names = " or ".join(case.op.operands[place].name for place, mask in masks.items() if np.any(mask))
         whole = all(mask is True for mask in masks.values())
         what = f"It reads {names} when beta=0" if whole else f"It reads entries of {names} that it must ignore"
-        return Feature("unread", f"{what}: it fails only when they hold NaN.", lambda s: s.family == "poisoned")
+        return Feature("unread", f"{what}: it fails only with NaN there.", lambda s: s.family == "poisoned")
 
     def _batches(self) -> Iterator[tuple[Sketch, Feature | None]]:
         if self.sketch.broadcasts:

@@ -116,7 +116,7 @@ class Comparison:
 
     def _why_coarse(self) -> str:
         survey, loss = self.survey, self.survey.loss
-        undefined = ~survey.sounding.slopes.defined.all(axis=0)
+        undefined = np.asarray(~survey.sounding.slopes.defined.all(axis=0))
         goal = f"to resolve an error of {self.coarsest:.0%} in the gradient"
         if undefined.any():
             return f"f fails, or is not finite, however small a step is taken from this input{self._at(undefined)}"

@@ -42,7 +42,8 @@ class Subject:
         self._nesting, self._output_nesting = tuple(inputs), tuple[Any, ...]()
         named = zip(_input_names(f, len(inputs), options), inputs, strict=True)
         flat = [(place, *leaf) for place, (name, x) in enumerate(named) for leaf in trees.leaves(x, name)]
-        self.owners, self.names, inputs = ([leaf[part] for leaf in flat] for part in range(3))
+        self.owners, self.names = [place for place, _, _ in flat], [name for _, name, _ in flat]
+        inputs = [x for _, _, x in flat]
         kinds = {kind_of(x) for x in inputs} - {"numpy"}
         if len(kinds) > 1:
             raise TypeError(f"the inputs mix {' and '.join(sorted(kinds))} arrays")
