@@ -1,5 +1,7 @@
 """The shipped notebooks' panels, in a real JupyterLab."""
 
+import re
+
 import pytest
 
 from tests.widgets.jupyterlab import OFFLINE, PATIENCE_MS, Lab, find_browser, serving
@@ -64,8 +66,8 @@ def use_gradient(panel):
     before = drawn(panel, "solve, complex64")
     expect(verdict(panel)).to_contain_text("PASS")
     panel.get_by_label("fault").select_option(label="dropped conjugate")
-    expect(verdict(panel)).to_contain_text("FAIL")
-    expect(verdict(panel)).to_contain_text("cause: conjugate")
+    expect(panel).to_contain_text("fault='dropped conjugate'")
+    assert re.match(r"FAIL.*cause: conjugate", verdict(panel).inner_text(), re.DOTALL)
     assert drawn(panel, "solve, complex64") != before
 
 

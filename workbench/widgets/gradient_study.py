@@ -24,6 +24,8 @@ from workbench.widgets.subject import Setup
 
 STEPS = 15
 PLAIN_SIZE = 4
+UNSURE = {"unknown", "transpose"}
+"""Only a plain random case tells these from a dropped conjugate."""
 
 
 class Evidence(NamedTuple):
@@ -69,7 +71,7 @@ def shown(results: Sequence[Result], operand: str | None) -> Result:
 
 def conclude(setup: Setup) -> Report:
     report = setup.verify("gradient")
-    if "unknown" in report.causes and (setup.matrix or setup.family != "random"):
+    if report.causes & UNSURE and (setup.matrix or setup.family != "random"):
         _borrow_causes(report, setup)
     return report
 
@@ -84,7 +86,7 @@ def _borrow_causes(report: Report, setup: Setup) -> None:
             cause=other.cause,
             evidence=f"That is the cause on a plain random matrix, which fails too. {other.evidence}",
         )
-        if result.cause == "unknown" and (other := named.get(result.operand))
+        if result.cause in UNSURE and (other := named.get(result.operand)) and other.cause != result.cause
         else result
         for result in report.results
     )
