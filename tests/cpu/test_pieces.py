@@ -8,13 +8,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support import as_tuple, names, planner, random_like
 from workbench import ops
-from workbench.cpu import pieces
+from workbench.cpu import pieces, streaming
 
 
 @pytest.fixture
 def tiny_pieces(monkeypatch):
     for name, value in {"PIECE_BYTES": 500, "BYTES_FOR_A_THREAD": 500, "LEAST_ITEMS": 1}.items():
         monkeypatch.setattr(pieces, name, value)
+    monkeypatch.setattr(streaming, "FRESH_PAGES_BYTES", 500)
     monkeypatch.setattr(pieces, "allowed_threads", lambda: 3)
 
 

@@ -50,5 +50,10 @@ def gemm(native: Native, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = No
 
 
 def gemv(native: Native, *inputs: np.ndarray, **options: Any) -> np.ndarray:
+    a, x, *addend = inputs
+    is_plain = not addend and options["alpha"] == 1 and options["trans"] == "N" and a.dtype in dtypes.LAPACK
+    if is_plain and a.shape[-1] > LARGEST_UNTHREADED_BY_BLAS and a.flags.aligned:
+        # Such a call is short, yet empties the caches, which makes each further line of Python slow.
+        return np.matmul(a, x[..., None], order="C")[..., 0]
     matrices, flags = products.gemv.as_gemm(inputs, options)
     return gemm(native, *matrices, **flags)[..., 0]

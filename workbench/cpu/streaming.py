@@ -13,8 +13,16 @@ from workbench.cpu import pieces
 from workbench.cpu.pieces import by_reference, write
 from workbench.ops import transposes, vectors
 
+FRESH_PAGES_BYTES = 2**25
+"""From here on the allocator hands out pages that must first be cleared, and threads share that work. Below it, one
+`memcpy` is as fast as several."""
+LONG_ROW = 64
+"""Beyond it, a diagonal touches too few cache lines to be worth setting while they are warm."""
+
 
 def copy(x: np.ndarray) -> np.ndarray:
+    if x.flags.c_contiguous and x.nbytes < FRESH_PAGES_BYTES:
+        return x.copy()
     return write(np.copyto, np.empty(x.shape, x.dtype), [x], 0, one_pass=True)
 
 
@@ -94,8 +102,7 @@ def _offsets_inside(matrix: Shape, k: Offsets) -> range:
 
 def diag_part(a: np.ndarray, *, k: Offsets, padding: complex) -> np.ndarray:
     if isinstance(k, int):
-        diagonal = a.diagonal(k, -2, -1)
-        return write(np.copyto, np.empty(diagonal.shape, a.dtype), [diagonal], 0, one_pass=True)
+        return a.diagonal(k, -2, -1).copy()
     stack = np.full(a.shape[:-2] + stack_shape(a.shape[-2:], k), a.dtype.type(padding), a.dtype)
     for offset in _offsets_inside(a.shape[-2:], k):
         diagonal = a.diagonal(offset, -2, -1)
@@ -106,13 +113,20 @@ def diag_part(a: np.ndarray, *, k: Offsets, padding: complex) -> np.ndarray:
 def set_diag(a: np.ndarray, diagonals: np.ndarray, *, k: Offsets) -> np.ndarray:
     stack = diagonals[..., None, :] if isinstance(k, int) else diagonals
 
-    def replace(out: np.ndarray, a: np.ndarray, stack: np.ndarray) -> None:
-        out[...] = a
+    def replace(out: np.ndarray, stack: np.ndarray) -> np.ndarray:
         for offset in _offsets_inside(a.shape[-2:], k):
             diagonal = _diagonal(out, offset)
             diagonal[...] = stack[..., band_of(k)[1] - offset, : diagonal.shape[-1]]
+        return out
 
-    return write(replace, np.empty(pieces.batch_of([a, stack], [2, 2]) + a.shape[-2:], a.dtype), [a, stack], 2)
+    def copy_and_replace(out: np.ndarray, a: np.ndarray, stack: np.ndarray) -> None:
+        out[...] = a
+        replace(out, stack)
+
+    if a.shape[-1] > LONG_ROW and a.shape[:-2] == stack.shape[:-2]:
+        return replace(copy(a), stack)
+    out = np.empty(pieces.batch_of([a, stack], [2, 2]) + a.shape[-2:], a.dtype)
+    return write(copy_and_replace, out, [a, stack], 2)
 
 
 def keep_band(a: np.ndarray, *, low: int, high: int, edge_scale: complex = 1) -> np.ndarray:

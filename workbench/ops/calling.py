@@ -44,8 +44,7 @@ class Request(NamedTuple):
 MOST_FORMS = 1024
 _KNOWN_FORMS: dict[tuple | None, Request] = {}
 """Checking a call takes many times as long as solving a small system, so a form that passed is not checked again."""
-_EXACT_TYPES = (bool, str, int, type(None))
-"""Whose values are the same if they are equal, unlike 0.0 and −0.0."""
+_PLAIN_TYPES = (bool, str, int, float, complex, type(None))
 
 
 def call(
@@ -159,9 +158,10 @@ def _form(what: object, arrays: Sequence[Any], backend: object, options: Mapping
         else:
             return None
     for name, value in options.items():
-        if type(value) not in _EXACT_TYPES:
+        if type(value) not in _PLAIN_TYPES:
             return None
-        form += name, type(value), value
+        # True equals 1, and 0.0 equals −0.0.
+        form += name, type(value), repr(value) if isinstance(value, (float, complex)) else value
     return tuple(form) if backend is None or type(backend) is str else None
 
 
