@@ -141,6 +141,8 @@ def test_plain_numbers_are_never_taken_for_labels(load, text, expected):
         ("1,(2.5)\n3,4", 1, "'(2.5)' in column 2"),
         ("[[1, 2],\n [3, 4]]", 1, "in column 1 is not a number"),
         ("a,b,id\n5,6,1\n7,8,2", 1, "'id' looks like an index"),
+        ("year,a,b\n2020,1.5,2\n2024,3,4", 1, "the first column rises"),
+        ("n,a,b\n1,5,2\n2,3,4", 1, "the first column rises"),
         ("Matrix 3", 1, "found no row of numbers"),
         ("1,1e999", 1, "too large for float64"),
         ("1.5;2\n3;4,5", 2, "disagree about the decimal mark"),

@@ -68,6 +68,12 @@ def test_a_users_function_is_judged_beside_scipy(shown):
     assert panel.call.endswith("forward=coarse)")
 
 
+def test_a_chosen_case_that_passes_does_not_hide_failures_around_it(shown):
+    panel = wb.widgets.accuracy("inv", forward=lambda a: np.linalg.inv(a) * (len(a) < 32), isolate=False)
+    assert panel.report.status == "pass"
+    assert "1 of the 11 cases around the chosen one fail" in shown(panel)
+
+
 def test_a_narrow_function_gets_only_what_it_claims():
     def product(a, b):
         assert (a.dtype, a.ndim, len(a) % 16) == (np.float64, 2, 0)

@@ -54,6 +54,8 @@ def read_table(
         entries.first_column, matrix.shape[1], entries.spelling(below=False), "column", first.line
     ):
         return matrix[:, 1:].copy()
+    if index is None and heading and entries.whole_on_left == len(matrix) == matrix.shape[1] - 1:
+        labels.refuse_rising_column(matrix[:, 0].real, heading)
     return matrix
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from workbench.cases.notation import is_number
 from workbench.cases.reading import FormatError, quoted
 from workbench.cases.table_rows import Row, is_number_like
@@ -65,6 +67,16 @@ def refuse_inner_index(header: Row) -> None:
                 f"the column {quoted(name)} looks like an index, which must come first. Move, delete or rename it",
                 header.line,
             )
+
+
+def refuse_rising_column(column: np.ndarray, header: Row) -> None:
+    """For a first column of bare integers, beside which the rest is square."""
+    if len(column) > 1 and (np.diff(column) > 0).all():
+        raise FormatError(
+            "the first column rises in whole numbers and the rest is square, so it may be labels. Head it 'id' if it "
+            "is, and write its first entry with .0 if not; or give load_matrix index=True or index=False",
+            header.line,
+        )
 
 
 def counting_is_labels(cells: Sequence[str], across: int, others: Spelling, what: str, line: int) -> bool:

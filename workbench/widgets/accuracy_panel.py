@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.reports import markup
 from workbench.widgets.accuracy_plot import accuracy_plot
 from workbench.widgets.accuracy_study import examine, measure, sweeps
 from workbench.widgets.job import Job
@@ -28,7 +29,13 @@ class AccuracyPanel(MatrixPanel):
         batched = setup.matrix is not None and len(setup.matrix.shape) > 2
         figure = accuracy_plot(frame, setup.description, errors, ", first of the batch" * batched)
         error = f"; forward error {errors.forward:.1e}" if errors else ""
-        return Outcome(frame, figure, headline(report, report.results[0], error), details(report), report)
+        around = frame[(frame["sweep"] != "chosen") & (frame["backend"] == setup.subject.name)]
+        if report.status != "fail" and (failing := int((around["status"] == "fail").sum())):
+            verdict = markup.banner("fail", "fail", f"{failing} of the {len(around)} cases around the chosen one fail.")
+        else:
+            verdict = ""
+        verdict += headline(report, report.results[0], error, lead="The chosen case. " * bool(verdict))
+        return Outcome(frame, figure, verdict, details(report), report)
 
 
 def accuracy(

@@ -45,7 +45,7 @@ class Panel(ipywidgets.VBox):
             raise TypeError(f"forward and vjp must be functions, not {type(odd[0]).__name__}")
         self._lock, self._adjusting = threading.RLock(), False
         self._outcome: Outcome | BaseException = RuntimeError("the panel has not run")
-        self._job = self._new_job(fresh=True)
+        self._job = self._new_job(fresh=bool(self._functions))
         self._button = ipywidgets.Button(layout={"width": "9em", "flex": "none"})
         self._bar = ipywidgets.FloatProgress(max=1, layout={"width": "9em", "flex": "none"})
         self.status, self._headline, self._picture, self._details = (ipywidgets.HTML() for _ in range(4))
@@ -93,13 +93,14 @@ class Panel(ipywidgets.VBox):
         return self._written(self._settings())
 
     def run(self) -> None:
-        """Measures again, in place of any run in progress. Your own code is imported afresh."""
+        """Measures again, in place of any run in progress, and in a new worker that imports your code afresh."""
         self._start(fresh=True)
 
     def stop(self) -> None:
         with self._lock:
             if not self._job.ended.is_set():
                 self._job.stop()
+                self.add_class(STALE)
                 self._end(self._job, RuntimeError("the panel was stopped; panel.run() starts it again"), "Stopped.")
 
     def close(self) -> None:
@@ -146,7 +147,7 @@ class Panel(ipywidgets.VBox):
                 self._start()
 
     def _new_job(self, fresh: bool) -> Job:
-        return Job(self._isolate, self._functions, fresh and bool(self._functions), self._show_progress)
+        return Job(self._isolate, self._functions, fresh, self._show_progress)
 
     def _start(self, fresh: bool = False) -> None:
         with self._lock:
