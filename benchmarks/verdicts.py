@@ -72,9 +72,8 @@ def summarise(frame: pandas.DataFrame) -> None:
     wrong["ours"] = wrong.status == "fail"
     checkers = ["ours", *(name for name in ("torch", "jax") if name in frame)]
     for name in checkers[1:]:
-        print(
-            f"  {name} rejects {(~right[name].dropna().astype(bool)).sum()} of the {right[name].count()} that it was given"
-        )
+        accepted = right[name].dropna().astype(bool)
+        print(f"  {name} rejects {(~accepted).sum()} of the {len(accepted)} that it was given")
         # Rejecting the wrong gradient is of use only where the right one is accepted.
         wrong[name] = ~wrong[name].astype(bool) & wrong[keys].merge(right[[*keys, name]], how="left")[name].to_numpy(
             bool

@@ -193,3 +193,41 @@ def test_the_size_is_refused_while_unpacking(load):
 
 def test_matrix_market_is_known_by_its_content(load):
     assert load("%%MatrixMarket matrix coordinate real general\n1 2 1\n1 2 5").tolist() == [[0, 5]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a b\n2 1.5 0\n5 0 1.5\n",
+        "a,b\n2,1.5,0\n5,0,1.5\n",
+        ",10,20\n10,1.5,0\n20,0,1.5\n",
+        "1.5,0\t\n0,1.5\t\n",
+        "1.5,0\n#3,4\n0,1.5\n",
+    ],
+)
+def test_an_index_need_not_count(load, text):
+    assert load(text).tolist() == [[1.5, 0], [0, 1.5]]
+
+
+@pytest.mark.parametrize("text", ["1,2\t\n3,4\t\n", "\t1,2\n\t3,4"])
+def test_a_stray_tab_makes_no_decimal_commas(load, text):
+    assert load(text).tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1;2;3\n#N/D;5;6\n7;8;9\n",
+        "1;2;3\n#¡DIV/0!;5;6\n7;8;9\n",
+        "a,1,2\n% growth,3,4\nc,5,6\n",
+        "n.a.,n.a.,3\n1,2,3\n4,5,6\n",
+        "2.5,x,x\n1,2,3\n4,5,6\n",
+        "pi,0\n0,1\n",
+        "****** ******\n1.5 2\n",
+        "node,a,b\n10,1.5,2.5\n20,3.5,4.5\n",
+        ",,x,y\n3,4,1.5,2.5\n5,6,3.5,4.5\n",
+    ],
+)
+def test_no_row_is_dropped_and_no_label_kept_in_silence(load, text):
+    with pytest.raises(ValueError, match="line"):
+        load(text)

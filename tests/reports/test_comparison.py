@@ -88,3 +88,9 @@ def test_bad_input_exits_2(run, report, capsys):
     assert run(report(), report(), "--drift", "nan")[0] == 2
     assert cli.main(["compare", "absent.json", "absent.json"]) == 2
     assert "absent.json: no such report" in capsys.readouterr().err
+
+
+def test_two_checks_with_one_name_do_not_hide_each_other(report, result):
+    both = [result("pass"), result("fail")]
+    assert compare(report(*both), report(*reversed(both))).regressed
+    assert compare(report(both[0], result("pass", ratio=2)), report(both[0])).regressed

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 
 import workbench as wb
@@ -33,3 +34,16 @@ def test_bad_arguments(report):
         wb.merge_reports(report())
     with pytest.raises(TypeError, match="not int"):
         wb.merge_reports([3])
+
+
+def test_a_pass_on_one_matrix_does_not_settle_another_of_the_same_name():
+    hilbert = 1 / (1 + np.add.outer(np.arange(7), np.arange(7)))
+    parts = [wb.verify("inv", matrices=[a], dtypes="float32", backend="scipy") for a in (hilbert, np.eye(7), np.eye(3))]
+    assert [part.status for part in parts] == ["inconclusive", "pass", "pass"]
+    assert {wb.merge_reports([parts[0], other]).status for other in parts[1:]} == {"inconclusive"}
+
+
+def test_a_report_merges_with_its_own_file_into_itself(tmp_path):
+    report = wb.verify("inv", backend="scipy", cases="inv/float32/3x3/random/contiguous/-/s0", sizes=1)
+    report.save(tmp_path / "r.json")
+    assert len(wb.merge_reports([report, tmp_path / "r.json"]).results) == len(report.results)

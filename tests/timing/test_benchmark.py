@@ -209,3 +209,25 @@ def test_the_command(tmp_path, capsys):
 def test_the_command_line_loads_no_heavy_library():
     script = "import sys, workbench.commands.bench; print(*{'pandas', 'torch', 'jax', 'cupy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"
+
+
+def test_a_fault_between_the_sampled_items_is_seen():
+    def forward(a):
+        x = np.linalg.inv(a)
+        x[1:100] = 0
+        return x
+
+    with pytest.warns(UserWarning, match="whose inputs are the same"):
+        assert list(wb.benchmark("inv", forward=forward, backends="numpy", sizes=2, batch=2500).status) == [
+            "wrong",
+            "ok",
+        ]
+
+
+def test_a_function_that_works_in_place_is_timed_on_fresh_operands():
+    def forward(a):
+        a[...] = np.linalg.cholesky(a)
+        return a
+
+    row = wb.benchmark("cholesky", forward=forward, backends="numpy", **SMALL).iloc[0]
+    assert (row.status, "includes a copy" in row.message) == ("ok", True)

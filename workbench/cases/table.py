@@ -46,6 +46,12 @@ def read_table(
     notation.check_settled()
 
     matrix = entries.matrix()
+    if index is None and heading and matrix.shape[1] == len(matrix) + 1 and entries.only_first_column_is_whole():
+        raise FormatError(
+            f"the column {quoted(heading.cells[0])} may be labels or part of the matrix. Delete it if it is labels; "
+            "or give load_matrix index=True or index=False",
+            heading.line,
+        )
     if header is None and heading is None:
         top = first.cells[span][bool(index) :]
         if labels.counting_is_labels(top, len(matrix), entries.spelling(below=True), "row", first.line):
@@ -77,6 +83,8 @@ def _find_heading(rows: Iterator[Row], header: bool | None, index: bool | None) 
     # A title fills one cell, however many empty ones a spreadsheet has put after it.
     named = above and len(model.cells) - len(above.cells) in (0, 1) and any(above.cells[1:])
     heading = above if named else None
+    if heading and header is None:
+        labels.refuse_damaged_row(heading)
     if heading is None and (header or (header is None and _numbers_columns(opening[start:]))):
         heading, start = opening[start], start + 1
         if start == len(opening):
@@ -104,9 +112,11 @@ def _numbers_columns(rows: list[Row]) -> bool:
     if len(top) == len(rows[1].cells) - 1:
         return indexed and labels.counts_from(top) is not None
     if not top[0] or labels.names_an_index(top[0]):
-        return indexed or (all(column) and labels.counts_from(top[1:]) is not None and len(top) > 2)
+        return (
+            indexed or top[1:] == column or (all(column) and labels.counts_from(top[1:]) is not None and len(top) > 2)
+        )
     numbered = labels.counts_from(column) is not None and labels.counts_from(top[1:]) is not None
-    return labels.is_label(top[0]) and numbered
+    return labels.is_label(top[0]) and numbered and len(top) > 2
 
 
 def _span(first: Row, heading: Row | None) -> slice:
@@ -127,8 +137,10 @@ def _has_index(first: Row, heading: Row | None, span: slice) -> bool | None:
         return None
     # R and pandas leave out the index's own name, when spaces part the columns.
     if len(heading.cells) == len(first.cells) - 1 and all(first.cells):
-        return True if labels.counts_from(first.cells[:1]) is not None else None
+        return True if labels.WHOLE.fullmatch(first.cells[0]) and all(heading.cells) else None
     corner = heading.cells[span.start] if span.start < len(heading.cells) else ""
+    if not corner and span.stop - span.start > 2 and not heading.cells[span][1]:
+        raise FormatError("the index has several columns; keep one, or none", heading.line)
     numbered = labels.is_label(corner) and labels.counts_from(heading.cells[span][1:]) is not None
     return True if labels.names_an_index(corner) or numbered else None
 
@@ -194,6 +206,9 @@ class _Entries:
         if value is None:
             raise FormatError(f"{quoted(cell)} in column {column} is not a number", row.line)
         return value
+
+    def only_first_column_is_whole(self) -> bool:
+        return self.whole == self.whole_on_left == self.height > 1 and len(self.first_column) < self.height
 
     def spelling(self, *, below: bool) -> labels.Spelling:
         """Of the entries below the first row, or else right of the first column."""

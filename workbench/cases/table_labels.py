@@ -51,6 +51,17 @@ def names_an_index(cell: str) -> bool:
     return bool(_INDEX_NAME.fullmatch(cell.lower()))
 
 
+def refuse_damaged_row(header: Row) -> None:
+    """Names may count, but a fraction among them, or one name repeated, is more likely a row with gaps."""
+    names = [cell for cell in header.cells if cell]
+    numbers = [cell for cell in names if is_number(cell)]
+    if numbers and (len(set(names)) < len(names) or not all(map(WHOLE.fullmatch, numbers))):
+        raise FormatError(
+            f"{quoted(*header.cells)} may be a header or a damaged row. Mend it, or give load_matrix header=True",
+            header.line,
+        )
+
+
 def refuse_triplets(header: Row) -> None:
     names = [cell.lower() for cell in header.cells]
     if len(names) in (3, 4, 5) and set(names) & _ROW_NAMES and set(names) & _COLUMN_NAMES and "k" not in names:

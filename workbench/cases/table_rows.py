@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from workbench.cases.notation import is_number
-from workbench.cases.reading import FormatError, real_number
+from workbench.cases.reading import FormatError, quoted, real_number
 
 WHITESPACE = " "
 DELIMITERS = ("\t", ";", "|", ",", WHITESPACE)
@@ -21,7 +21,9 @@ _TRAILING_COMMENT = re.compile(rf"\s(?:#{_NOT_A_CELL}|%(?=\s*[^\W\d])|//|!).*")
 _OCTAVE_UNREADABLE = re.compile(r"# (?:ndims:|type: .*(?:sparse|diagonal|permutation|range|struct|cell))")
 _PAIR = re.compile(r"\(\s*([+-]?[\w.+-]+)\s*,\s*([+-]?[\w.+-]+)\s*\)")
 _SPACED_COMPLEX = re.compile(r"(?<=[\w.])\s+([+-])\s+(?=[\w.+-]*(?:[ij]|im)\b)")
-_NUMBER_LIKE = re.compile(r"[\[({'$€£<>~ ]*[+−-]?[.,]?\d|(?:NA|N/A|null|none|-+|\?|#[\w/#]+[!?]?)$", re.IGNORECASE)
+_NUMBER_LIKE = re.compile(
+    r"[\[({'$€£<>~ ]*[+−-]?[.,]?\d|(?:N[./]?A\.?|null|none|-+|\*+|\?|#[\w/#]+[!?]?)$", re.IGNORECASE
+)
 
 
 class Row(NamedTuple):
@@ -39,15 +41,24 @@ class Rows:
 
     def __init__(self, lines: Iterable[tuple[int, str]]) -> None:
         self._comment_above: dict[int, str] = {}
+        self._suspects: list[tuple[int, str]] = []
         content = self._content(lines)
         opening = list(itertools.islice(content, LINES_SNIFFED))
         self.delimiter = _find_delimiter([text for _, text in opening])
         self._lines = itertools.chain(opening, content)
 
     def __iter__(self) -> Iterator[Row]:
+        width = 0
         for line, text in self._lines:
             if any(cells := _split(text, self.delimiter)):
                 yield Row(line, cells)
+                width = len(cells)
+        for line, text in self._suspects:
+            cells = _split(text, self.delimiter)
+            if len(cells) == width > 1 and not is_number(cells[0][1:].strip()) and all(map(is_number, cells[1:])):
+                raise FormatError(
+                    f"{quoted(*cells)} may be a comment or a row. Delete it, or mend its first cell", line
+                )
 
     def commented_header(self, row: Row) -> list[str]:
         """The cells of a comment just above this row: `numpy.savetxt` writes its header so."""
@@ -59,6 +70,9 @@ class Rows:
             if _OCTAVE_UNREADABLE.match(text) or (started and text.startswith("# name: ")):
                 raise FormatError("Octave's text is read only for one full 2-D matrix; use `save -v7` there", line)
             if comment := _COMMENT.match(text):
+                # An error in a spreadsheet's own language, such as #N/D, or a label such as "% growth".
+                if re.match(r"#[^\s\d]|%[^%,;]*[,;]", text) and len(self._suspects) < LINES_SNIFFED:
+                    self._suspects.append((line, text))
                 if not started:
                     self._comment_above = {line + 1: text[comment.end() :]}
             elif text.strip():
@@ -91,7 +105,8 @@ def _find_delimiter(lines: Sequence[str]) -> str:
     def score(delimiter: str) -> tuple[int, int]:
         rows = [_split(text, delimiter)[:CELLS_SNIFFED] for text in lines]
         if widths := [len(cells) for cells in rows if _is_data(cells)]:
-            return widths.count(widths[-1]), 0
+            # A stray tab or semicolon makes one filled cell of a whole row.
+            return widths.count(widths[-1]), any(sum(map(bool, cells)) > 1 for cells in rows)
         # Where no line is all numbers, the likeliest delimiter still gives the most useful error.
         return 0, sum(is_number(cell) for cells in rows[-2:] for cell in cells)
 

@@ -19,7 +19,11 @@ from workbench.errors import BackendUnavailable, KernelError
 
 ENTRY = "wb_run"
 LEAST_GCC, LEAST_CLANG = 9, 12
-FLAGS = "-std=c++17 -shared -fPIC -pthread -fvisibility=hidden -fno-exceptions -fno-math-errno -ffp-contract=fast"
+# Fast maths, which CXX may ask for, would compile away the tests for NaN.
+FLAGS = (
+    "-std=c++17 -shared -fPIC -pthread -fvisibility=hidden -fno-exceptions "
+    "-fno-fast-math -fno-math-errno -ffp-contract=fast"
+)
 
 
 def kernel(file: str, runner: str, dtype: np.dtype, order: int = 0, sides: int = 0) -> Kernel:
@@ -47,7 +51,7 @@ class NativeCompiler(Compiler):
             command.append("-march=native" if platform.machine() == "x86_64" else "-mcpu=native")
         # The predefined macros name the compiler and every extension that it will use, so a cache that machines
         # share never hands one of them an instruction that it lacks.
-        probe = [*command, "-x", "c++", "-E", "-dM", os.devnull]
+        probe = [*command, "-x", "c++", "-E", "-dM", "-include", "type_traits", os.devnull]
         answer = subprocess.run(probe, capture_output=True, text=True, errors="replace", check=False)
         lines = sorted(answer.stdout.splitlines())
         macros = dict(line.removeprefix("#define ").partition(" ")[::2] for line in lines)

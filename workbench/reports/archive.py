@@ -29,11 +29,11 @@ def render(report: "Report") -> str:
         "notes": report.notes,
     }
     # A result to a line, for diff and grep.
-    results = ",\n".join(json.dumps(_record(result), allow_nan=False) for result in report.results)
+    results = ",\n".join(json.dumps(as_record(result), allow_nan=False) for result in report.results)
     return json.dumps(head, indent=1).removesuffix("\n}") + f',\n "results": [\n{results}\n]}}\n'
 
 
-def _record(result: Result) -> dict[str, Any]:
+def as_record(result: Result) -> dict[str, Any]:
     record = {name: getattr(result, name) for name in FIELDS}
     for name in NUMBERS:
         value = float(record[name])

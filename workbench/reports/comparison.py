@@ -16,7 +16,6 @@ COUNTED: tuple[Kind, ...] = ("still failing", "newly checked")
 DRIFT = 2.0
 NOISE_FLOOR = 0.05
 """A smaller share of the limit is the luck of rounding, and counts as this much."""
-PRECEDENCE = ("fail", "waived", "inconclusive", "pass", "unsupported")
 MOST_GROUPS = 20
 
 
@@ -56,11 +55,9 @@ def compare(old: Report, new: Report, drift: float = DRIFT) -> Comparison:
 
 
 def _by_identity(report: Report) -> dict[tuple, Result]:
-    """A merged report may hold several results for one check: the worst stands for them."""
-    return {
-        key: min(group, key=lambda result: (PRECEDENCE.index(result.status), -_level(result)))
-        for key, group in grouped(report.results, identity).items()
-    }
+    """A merged report may hold several results for one check, as of two lambdas. They match in order."""
+    groups = grouped(report.results, identity)
+    return {(*key, place): result for key, group in groups.items() for place, result in enumerate(group)}
 
 
 def _level(result: Result) -> float:

@@ -1,8 +1,10 @@
 """Several reports as one."""
 
+import dataclasses
 import os
 from collections.abc import Iterable, Sequence
 
+from workbench.reports.archive import as_record
 from workbench.reports.grid import identity
 from workbench.reports.loading import load_report
 from workbench.reports.report import Report
@@ -35,13 +37,27 @@ def _as_report(report: object) -> Report:
 
 def _results(parts: Sequence[Report]) -> list[Result]:
     merged: dict[tuple, list[Result]] = {}
-    for part in parts:
+    statuses: dict[tuple, set[str]] = {}
+    for number, part in enumerate(parts, 1):
+        # Two matrices may share a name, and then a pass on one must not settle what the other left open.
+        namesakes = {
+            result.matrix
+            for result in part.results
+            if result.matrix is not None and statuses.get(_on_matrix(result), {result.status}) != {result.status}
+        }
         for result in part.results:
+            if result.matrix in namesakes:
+                result = dataclasses.replace(result, matrix=f"{result.matrix} (report {number})")
+            statuses.setdefault(_on_matrix(result), set()).add(result.status)
             alike = merged.setdefault(identity(result), [])
-            # By their text, in which NaN equals NaN.
-            if not any(repr(result) == repr(other) for other in alike):
+            # As they are saved: then NaN equals NaN, and 30 equals 30.0.
+            if not any(as_record(result) == as_record(other) for other in alike):
                 alike.append(result)
     return [result for alike in merged.values() for result in alike]
+
+
+def _on_matrix(result: Result) -> tuple:
+    return result.backend, result.op, result.matrix, result.dtype, result.check, result.operand
 
 
 def _provenance(parts: Sequence[Report]) -> dict[str, str]:

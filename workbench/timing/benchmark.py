@@ -40,7 +40,7 @@ def benchmark(
     batch: Any = 10_000,
 ) -> "pd.DataFrame":
     """Checks each contender's result, then times them in turn. Each of `ops`, `backends`, `passes`, `dtypes`, `sizes`
-    and `batch` is one value or a list.
+    and `batch` is one value or a list. The check judges a sample, and that repeated inputs give the same results.
 
     backends: "cpu", "cuda" and "scipy" through the public call; "numpy", "torch", "jax" (jitted), "cupy", "cublas",
         "torch-cuda" and "jax-cuda" on their own arrays. By default all that can run here, but for "scipy".

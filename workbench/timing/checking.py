@@ -22,7 +22,7 @@ class WrongResult(Exception):
 
 def check_forward(problem: Problem, outputs: Arrays) -> None:
     specs = problem.case(problem.batch).output_specs
-    _check_whole("output", outputs, specs)
+    _check_whole(problem, "output", outputs, specs)
     inputs = _sample(problem, problem.inputs)
     outputs = _sample(problem, outputs) if inputs else outputs  # with no inputs, the options say how long the batch is
     typed = tuple(cast(y, spec.dtype) for y, spec in zip(outputs, specs, strict=True))
@@ -30,7 +30,7 @@ def check_forward(problem: Problem, outputs: Arrays) -> None:
         for measure in problem.op.measures(inputs, typed, problem.options):
             worst = np.max(measure.ratios, initial=0)
             # The phase of an eigenvector is each library's own choice.
-            if measure.cause != "convention" and not worst < measure.limit:
+            if not measure.ours_only and not worst < measure.limit:
                 raise WrongResult(f"{measure.name}: {worst:.3g} against a limit of {measure.limit:.3g}")
 
 
@@ -38,7 +38,7 @@ def check_vjp(problem: Problem, outputs: Arrays, cotangents: Arrays, gradients: 
     """Against the rule in double precision. The unit is SciPy's own error plus the effect of one rounding."""
     op, needs = problem.op, tuple(not dtypes.is_integer(x.dtype) for x in problem.inputs)
     specs = [Spec(x.shape, x.dtype) if needed else None for x, needed in zip(problem.inputs, needs, strict=True)]
-    _check_whole("gradient", gradients, specs)
+    _check_whole(problem, "gradient", gradients, specs)
     given = [_sample(problem, arrays) for arrays in (problem.inputs, outputs, cotangents)]
 
     def rule(change: Callable[[Array], Array]) -> tuple:
@@ -68,7 +68,7 @@ def _moved(x: np.ndarray | None) -> np.ndarray | None:
     return lift(x) * (1 + dtypes.eps(x.dtype) * np.random.default_rng(0).choice([-1, 1], x.shape))
 
 
-def _check_whole(what: str, arrays: Arrays, specs: Sequence[Spec | None]) -> None:
+def _check_whole(problem: Problem, what: str, arrays: Arrays, specs: Sequence[Spec | None]) -> None:
     if len(arrays) != len(specs):
         raise WrongResult(f"it gave {len(arrays)} {what}s, not {len(specs)}")
     for place, (x, spec) in enumerate(zip(arrays, specs, strict=True)):
@@ -76,8 +76,19 @@ def _check_whole(what: str, arrays: Arrays, specs: Sequence[Spec | None]) -> Non
             continue
         if x is None or x.shape != spec.shape:
             raise WrongResult(f"{what} {place} has shape {x if x is None else x.shape}, not {spec.shape}")
+        if dtypes.is_complex(x.dtype) and not dtypes.is_complex(spec.dtype):
+            raise WrongResult(f"{what} {place} is {x.dtype}, not {spec.dtype}")
         if not np.isfinite(x).all():
             raise WrongResult(f"{what} {place} holds NaN or infinity")
+        if problem.inputs and problem.batch > problem.period and not dtypes.is_integer(x.dtype):
+            # The inputs repeat, and so must the results. Norms do not depend on the order of eigenvalues.
+            norms = np.linalg.norm(x.reshape(len(x), -1).astype(dtypes.arithmetic(x.dtype), copy=False), axis=1)
+            unlike = abs(norms - np.resize(norms[: problem.period], len(norms))) > norms * dtypes.eps(x.dtype) ** 0.5
+            if unlike.any():
+                index = int(unlike.argmax())
+                raise WrongResult(
+                    f"{what} {place} differs at items {index % problem.period} and {index}, whose inputs are the same"
+                )
 
 
 def _sample(problem: Problem, arrays: Arrays) -> tuple:

@@ -33,6 +33,8 @@ class Contender(ABC):
 
     def __init__(self, name: str, arrays: NumpyArrays) -> None:
         self.name, self.arrays = name, arrays
+        self.remark = ""
+        """On the last forward call that it made ready."""
 
     @abstractmethod
     def forward(self, problem: Problem, inputs: tuple) -> Callable[[], Any]: ...
@@ -86,7 +88,14 @@ class Yours(Contender):
     def forward(self, problem: Problem, inputs: tuple) -> Callable[[], Any]:
         if (function := self._forward) is None:
             raise NotImplementedError("no forward= was given")
-        return lambda: self.arrays.finish(call_forward(function, problem.op, inputs, problem.options))
+
+        def call(operands: Sequence[Array]) -> Any:
+            return self.arrays.finish(call_forward(function, problem.op, operands, problem.options))
+
+        call(trial := self.put(problem.inputs))
+        changed = [not np.array_equal(*pair) for pair in zip(self.get(trial), problem.inputs, strict=True)]
+        self.remark = "it writes into an operand, so its time includes a copy of that" * any(changed)
+        return lambda: call([x * 1 if fresh else x for x, fresh in zip(inputs, changed, strict=True)])
 
     def vjp(self, problem: Problem, inputs: tuple) -> Pullback:
         if (function := self._vjp) is None:

@@ -54,10 +54,13 @@ class Problem:
         arrays = [*case.input_specs, *case.output_specs] * COPIES_HELD
         limits.check_memory(what, arrays, backends.get("scipy").memory_bytes)
 
+    @property
+    def period(self) -> int:
+        return min(self.batch, MOST_DISTINCT, max(DISTINCT_ENTRIES // self.n**2 - 1, 2))
+
     @cached_property
     def inputs(self) -> tuple[np.ndarray, ...]:
-        distinct = min(self.batch, MOST_DISTINCT, max(DISTINCT_ENTRIES // self.n**2 - 1, 2))
-        return tuple(np.resize(x, (self.batch, *x.shape[1:])) for x in self.case(distinct).build()[0])
+        return tuple(np.resize(x, (self.batch, *x.shape[1:])) for x in self.case(self.period).build()[0])
 
     def cotangents(self, outputs: Sequence[np.ndarray]) -> tuple[np.ndarray | None, ...]:
         """Those of a weighted sum of squares: whatever order and phase a contender's eigenvectors have, it ignores."""

@@ -50,6 +50,7 @@ def race(
         else:
             timed.append((row, transfer if row["device"] == "gpu" else math.nan))
             entries.append(entry)
+            row["message"] = contender.remark if which == "forward" else ""
 
     cost = problem.cost(of_vjp=which == "vjp")
     for (row, transfer), samples in zip(timed, interleave(entries, budget), strict=True):
@@ -59,7 +60,6 @@ def race(
         low, seconds, high = np.percentile(samples, [25, 50, 75]).tolist()
         row |= {
             "status": "ok",
-            "message": "",
             "transfer_seconds": transfer,
             "seconds": seconds,
             "spread": (high - low) / seconds,
