@@ -266,6 +266,25 @@ KERNEL(last_block_without_a_fence) {
     if (atomicAdd(reinterpret_cast<unsigned*>(out), 1) == 2) out[0] = out[1] + out[2] + out[3];  // here
 }
 
+// race <<<3, 32>>> nothing orders two blocks
+KERNEL(split_sum_without_a_fence) {
+    __shared__ bool last;
+    out[1 + I] = in[I];  // here
+    EITHER(, __threadfence());
+    __syncthreads();
+    if (T == 0) last = atomicAdd(reinterpret_cast<unsigned*>(out), 1) == 2;
+    __syncthreads();
+    if (last) out[65 + T] += out[1 + T] + out[33 + T];  // here
+}
+
+// race <<<2, 32>>> nothing orders two blocks
+KERNEL(cleared_by_every_block) {
+    if (EITHER(T == 0, false)) out[0] = 0;  // here
+    __syncthreads();
+    for (int k = 0; k < 2; ++k)
+        if (EITHER(I == 40, true)) out[0] = 1;  // here
+}
+
 // race <<<1, 2>>> out[0]
 KERNEL(complex_sum) {
     reinterpret_cast<complex<float>*>(out)[EITHER(0, T)] += complex<float>(1, T);  // here
@@ -325,6 +344,12 @@ KERNEL(garbage_index) {
 KERNEL(barrier_in_a_branch) {
     if (EITHER(T < 32, n > 0)) __syncthreads();  // here
     out[T] = 1;
+}
+
+// barrier <<<1, 64>>> ends without reaching it
+KERNEL(barrier_in_a_branch_before_the_last_return) {
+    if (EITHER(T < 32, n > 0)) __syncthreads();  // here
+    return;
 }
 
 // barrier <<<1, 64>>> different barriers

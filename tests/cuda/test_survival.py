@@ -99,3 +99,17 @@ def test_threads_take_turns(checked):
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(outcome, [0, 2, 6, 0, 2])) == [None, "out-of-bounds", "timeout", None, "out-of-bounds"]
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_a_thread_may_spin_on_a_later_warp(checked):
+    code = """\ufeff__global__ void wait(int* out) {
+        __shared__ volatile int flag;
+        if (threadIdx.x == 0) flag = 0;
+        __syncthreads();
+        if (threadIdx.x == 32) { __threadfence_block(); flag = 7; }
+        if (threadIdx.x == 0) { while (!flag) {} *out = flag; }
+    }"""
+    out = np.zeros(1, np.int32)
+    wb.CudaModule(code=code, checked=checked).get_function("wait")(1, 64, (out,))
+    assert out[0] == 7

@@ -131,7 +131,7 @@ def _source(
     if path is None:
         if not isinstance(code, str):
             raise TypeError(f"code must be a str, not {type(code).__name__}")
-        return Source("code.cu", code, tuple(folders), _macros(defines), os.getcwd())
+        return Source("code.cu", code.removeprefix("\ufeff"), tuple(folders), _macros(defines), os.getcwd())
     if "\n" in str(path) or "__global__" in str(path):
         raise ValueError("path= is given what looks like source: pass that as code=")
     file = os.path.abspath(os.path.expanduser(path))

@@ -81,7 +81,9 @@ class _Build:
         outline, errors = self.program.outline, []
         for _ in range(_MOST_ATTEMPTS):
             kept = outline.needed_by(self.words, self.dropped)
-            rewriter = Rewriter(outline, kept, count_loops=checked)
+            # A counted loop lets other threads run, which one that spins on a flag needs.
+            spins = any(self.tokens[at] == "volatile" for declaration in kept for at in declaration.span)
+            rewriter = Rewriter(outline, kept, count_loops=checked or spins)
             for body, refusal in self.broken.items():
                 if any(body in declaration.span for declaration in kept):
                     rewriter.refuse_body(body, refusal)

@@ -14,7 +14,10 @@ struct Record {
     Tick tick;  // 0: no access
     unsigned thread : 10, site : SITE_BITS, mode : 3;
 
-    bool is_atomic() const { return Mode(mode) >= Mode::ATOMIC; }
+    // A write that another thread repeated. It still races with an atomic, or with a write of another value.
+    static constexpr unsigned REPEATED = 7;
+
+    bool is_atomic() const { return Mode(mode) >= Mode::ATOMIC && mode != REPEATED; }
 };
 
 class Order {
@@ -32,9 +35,13 @@ public:
         last_barrier = block_start = ++now;
         blocks.push_back({block_start, 0});
         block_has_acquired = false;
+        latest_fence = fence_before_barrier = 0;
     }
 
-    void barrier() { last_barrier = ++now; }
+    void barrier() {
+        last_barrier = ++now;
+        fence_before_barrier = latest_fence;
+    }
 
     // CUDA promises no memory order at a shuffle or a vote. But a load that a lane has issued before one is not
     // overtaken by a store after it, so they count for reads.
@@ -61,7 +68,7 @@ public:
     // make an atomic or volatile read. Which flag each of them used is not followed.
     void fence(bool whole_device) {
         threads[current].fenced = ++now;
-        if (whole_device) threads[current].fenced_device = now;
+        if (whole_device) latest_fence = threads[current].fenced_device = now;
     }
 
     bool has_fenced() const { return threads[current].fenced >= block_start; }
@@ -69,6 +76,8 @@ public:
     void release() {
         Thread& self = threads[current];
         self.published = self.fenced;
+        // A barrier passes on the other threads' fences.
+        blocks.back().published = std::max(blocks.back().published, fence_before_barrier);
         if (self.fenced_device >= block_start)
             blocks.back().published = std::max(blocks.back().published, self.fenced_device);
     }
@@ -112,7 +121,7 @@ private:
     Thread threads[MAX_THREADS];
     Tick whole_warp[MAX_THREADS / WARP_SIZE][2];
     std::vector<Block> blocks;
-    Tick last_barrier;
+    Tick last_barrier, latest_fence, fence_before_barrier;
     bool block_has_acquired;
 };
 

@@ -80,7 +80,8 @@ private:
 
     static Failure race(const Piece& here, int plane) {
         const Record earlier = here[plane];
-        const char* action = plane == ShadowPage::WRITE ? "write" : earlier.is_atomic() ? "update" : "read";
+        const bool wrote = plane == ShadowPage::WRITE || earlier.mode == Record::REPEATED;
+        const char* action = wrote ? "write" : earlier.is_atomic() ? "update" : "read";
         const Party other{action, sites[earlier.site].chain, order.block_of(earlier), int(earlier.thread)};
         return {"race", {party(here.access), other}, here.address, here.access.size};
     }
@@ -91,20 +92,30 @@ private:
         return one == Mode::VOLATILE && other >= Mode::ATOMIC;
     }
 
-    void write(const Piece& here) {
+    void fail_unless_repeated(const Piece& here, int plane) {
         const Access& access = here.access;
-        const Record last = here[ShadowPage::WRITE];
+        if (access.size > sizeof overwritten) fail(race(here, plane));
+        overwrite = race(here, plane);
+        overwritten_at = access.address;
+        std::memcpy(overwritten, reinterpret_cast<void*>(access.address), access.size);
+    }
+
+    void write(const Piece& here) {
+        Record last = here[ShadowPage::WRITE];
         if (here.has(ShadowPage::WRITE) && !order.is_before_now(last, false) && !may_meet(last, here.record)) {
-            if (access.size > sizeof overwritten) fail(race(here, ShadowPage::WRITE));
-            overwrite = race(here, ShadowPage::WRITE);
-            overwritten_at = access.address;
-            std::memcpy(overwritten, reinterpret_cast<void*>(access.address), access.size);
+            fail_unless_repeated(here, ShadowPage::WRITE);
+            if (!here.has(ShadowPage::FIRST_VISIT) && !last.is_atomic()) {
+                last.mode = Record::REPEATED;
+                here.page.set(ShadowPage::FIRST_VISIT, here.index, last);
+            }
         } else {
             for (const int plane : {ShadowPage::FIRST_VISIT, ShadowPage::SECOND_VISIT}) {
                 const Record earlier = here[plane];
-                if (here.has(plane) && !order.is_before_now(earlier, !earlier.is_atomic()) &&
-                    !may_meet(earlier, here.record))
-                    fail(race(here, plane));
+                if (!here.has(plane) || order.is_before_now(earlier, !earlier.is_atomic()) ||
+                    may_meet(earlier, here.record))
+                    continue;
+                if (earlier.mode != Record::REPEATED) fail(race(here, plane));
+                fail_unless_repeated(here, plane);
             }
         }
         here.page.set(ShadowPage::WRITE, here.index, here.record);

@@ -99,7 +99,10 @@ class Rewriter:
                 tokens.spelled(range(at + 1, tokens.after(at + 1))) for at in head if tokens[at] == "__launch_bounds__"
             ]
             self._surround(body, after=f" ::wb_emulator::enter_kernel{bounds[0] if bounds else '()'};")
-            self._surround(tokens.partner[body], before="::wb_emulator::reach_kernel_end(); ")
+            end = tokens.partner[body]
+            if tokens[end - 2] == "return" and tokens[end - 3] in (";", "{", "}"):  # a last `return;` is no early one
+                end -= 2
+            self._surround(end, before="::wb_emulator::reach_kernel_end(); ")
         if "__host__" not in tokens.words[head.start : body]:
             for at in range(body, tokens.partner[body]):
                 if _begins_launch(tokens, at):
