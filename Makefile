@@ -8,7 +8,7 @@ comma := ,
 # A GPU machine may have no network: there, whichever Python has CuPy is used as it is.
 GPU_PYTHON ?= $(shell $(BIN)/python -c 'import cupy, pytest' 2>/dev/null && echo $(BIN)/python || echo $(PYTHON))
 
-.PHONY: report lab test test-slow dev docs benchmark-verdicts gpu-check gpu-benchmark
+.PHONY: report lab test test-slow dev docs benchmark-verdicts gpu-check cpu-benchmark gpu-benchmark
 
 report: $(VENV)/installed$(CUDA)  ## verify every kernel and gradient, and write report.html
 	$(BIN)/workbench verify --report report.html
@@ -38,6 +38,9 @@ docs: dev  ## rewrite the table in docs/operations.md from the catalogue
 gpu-check:  ## the gpu tests and compute-sanitizer; installs nothing, and fails without a GPU
 	$(GPU_PYTHON) -m pytest -m "gpu and not slow" --require-gpu $(PYTEST_OPTIONS)
 	$(GPU_PYTHON) -m tools.sanitize
+
+cpu-benchmark: dev  ## the tables of docs/speed.md, and its picture; needs PyTorch and JAX
+	$(BIN)/python -m benchmarks.cpu_speed
 
 gpu-benchmark:
 	$(GPU_PYTHON) -m benchmarks.gpu_speed

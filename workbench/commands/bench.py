@@ -2,14 +2,12 @@
 
 import argparse
 import os
-import pkgutil
-import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from workbench import dtypes
 from workbench.console import EXIT_STATUS, show
+from workbench.foreign.loading import load_object
 from workbench.reports.wording import printable
 from workbench.timing import contenders, table
 from workbench.timing.benchmark import PASSES, Run
@@ -47,8 +45,8 @@ def run(parsed: argparse.Namespace) -> int:
     timing = Run(
         parsed.ops or USUAL_OPS,
         backends=parsed.backend,
-        forward=_imported("--forward", parsed.forward),
-        vjp=_imported("--vjp", parsed.vjp),
+        forward=parsed.forward and load_object(parsed.forward),
+        vjp=parsed.vjp and load_object(parsed.vjp),
         arrays=parsed.arrays,
         passes=parsed.passes,
         dtypes=parsed.dtype,
@@ -65,14 +63,3 @@ def run(parsed: argparse.Namespace) -> int:
         show(f"\nWrote {printable(str(path))}")
     statuses = {row["status"] for row in rows}
     return EXIT_STATUS["fail" if statuses & {"wrong", "error"} else "pass" if "ok" in statuses else "inconclusive"]
-
-
-def _imported(option: str, name: str | None) -> Callable | None:
-    if name is None:
-        return None
-    if os.getcwd() not in sys.path:  # as under `python -m`
-        sys.path.insert(0, os.getcwd())
-    try:
-        return pkgutil.resolve_name(name)
-    except Exception as error:  # importing runs the user's code
-        raise ValueError(f"{option} {name} could not be imported: {type(error).__name__}: {error}") from None
