@@ -58,6 +58,7 @@ def main():
                 f"{panel}, n = 32, {len(changes)} changes: drawn in {statistics.median(drawn):.2f} s (median), "
                 f"{max(drawn):.2f} s at most; finished in {max(ended):.2f} s at most"
             )
+            print("   ", *(f"{choice} {seconds:.2f}" for (_, choice), seconds in zip(changes, drawn, strict=True)))
 
 
 if __name__ == "__main__":
