@@ -46,6 +46,12 @@ def test_every_planted_fault_is_seen(fault):
     assert panel.report.status == "fail"
 
 
+def test_a_planted_fault_hands_no_stray_pivot_to_a_kernel():
+    vjp = Subject("scipy", {}, "wrong sign").arguments(catalogue.find("lu_factor"))["vjp"]
+    with pytest.raises(ValueError, match="pivot is out of range"):
+        vjp((np.eye(2),), (np.eye(2), np.array([1, 2], np.int32)), (np.eye(2), None))
+
+
 def test_an_input_that_passes_does_not_hide_one_that_fails(shown):
     panel = wb.widgets.gradient(fault="missing broadcast sum", input="a", **IN_PLACE)
     assert used(panel).error < used(panel).limit

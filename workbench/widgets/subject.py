@@ -130,6 +130,10 @@ class Subject:
         sound = self.without_fault().backend(op)
 
         def right(inputs: tuple, outputs: tuple, cotangents: tuple, **options: Any) -> tuple:
+            # A backend trusts its pivots, and the search for a cause tries 1-based ones.
+            pivots = [x for x in (*inputs, *outputs) if dtypes.is_integer(x.dtype)]
+            if any(((x < 0) | (x >= inputs[0].shape[-1])).any() for x in pivots):
+                raise ValueError("a pivot is out of range")
             needs = tuple(not dtypes.is_integer(x.dtype) for x in inputs)
             groups = [tuple(each(sound.place, x) for x in group) for group in (inputs, outputs, cotangents)]
             parsed = op.parse_options(options, inputs[0].dtype)
