@@ -38,6 +38,12 @@ def test_the_smallest_case_is_found_and_its_line_runs_again():
     assert (again.causes, {result.case for result in again.results}) == ({cause}, {result.smallest})
 
 
+def test_a_dropped_conjugate_is_named_on_any_family():
+    case, vjp = "solve/complex64/8x8,8x8/condition-1e1/contiguous/adjoint=False/s0", right_vjp("solve")
+    report = wb.verify("solve", vjp=FAULTS["dropped conjugate"].plant(vjp), cases=case, sizes=1, isolate=False)
+    assert report.causes == {"conjugate"}
+
+
 def in_memory_order(a):
     return np.linalg.inv(a.ravel("K").reshape(a.shape))
 

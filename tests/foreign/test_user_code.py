@@ -133,7 +133,9 @@ def test_one_based_pivots():
         return wb.ops.lu_solve(lu, pivots - 1, b, backend="scipy")
 
     assert verify("lu_solve", forward=from_factors, convention=one_based, sizes=4).status == "pass"
-    assert "Convention(pivot_base=1)" in the_finding(verify("lu_solve", forward=from_factors, sizes=4)).cause
+    assert (
+        "Convention(pivot_base=1)" in the_finding(verify("lu_solve", forward=from_factors, sizes=4, isolate=True)).cause
+    )
 
 
 def test_the_conventions_of_gradients():

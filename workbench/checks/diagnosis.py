@@ -143,6 +143,8 @@ class Inquiry(Shrinker):
                 return NO_PIVOTING
             if own.name == "conjugate" or self._needs_imaginary_parts():
                 return self._conjugate(own)
+        if None in causes and own.name == "batch":
+            return Cause()
         if "shape" in causes and own.name == "zero":
             return Cause("shape")
         if "batch" in causes:
@@ -170,7 +172,7 @@ class Inquiry(Shrinker):
 
     def _needs_imaginary_parts(self) -> bool:
         case = self.example.origin
-        if self.example.family != "random" or not any(dtypes.is_complex(spec.dtype) for spec in case.output_specs):
+        if self.sketch.family != "random" or not any(dtypes.is_complex(spec.dtype) for spec in case.output_specs):
             return False
         options = {
             name: value.real if isinstance(value, complex) else value for name, value in self.example.options.items()

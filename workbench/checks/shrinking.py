@@ -64,6 +64,9 @@ class Shrinker:
                 self.sketch, self.smallest = simpler, simpler.case(self.scope) or self.smallest
             elif feature and self.kind != "unreported" and self._passes(simpler):
                 self.features.append(feature)
+        # Only some draws of a hard family fail, so a neighbour in it may have passed by luck.
+        if hard := next((feature for feature in self.features if feature.cause is None), None):
+            del self.features[self.features.index(hard) + 1 :]
 
     def _simplifications(self) -> Iterator[tuple[Sketch, Feature | None]]:
         """Each is made from `self.sketch` as the ones before have left it."""

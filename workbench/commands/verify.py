@@ -43,7 +43,7 @@ def register(commands: Any) -> None:
         "--matrix",
         action="append",
         metavar="FILE",
-        help="a matrix file, in place of the built-in cases; may be repeated",
+        help="Matrix Market, .npy, .npz, .mat, CSV or text, in place of the built-in cases; may be repeated",
     )
     add("--case", action="append", metavar="ID", help="a case id, or a glob over ids; may be repeated")
     add("--exclude", action="append", metavar="GLOB", help="cases to leave out; may be repeated")

@@ -140,7 +140,7 @@ def _obituary(call: str, log: str, error: str, timeout: float | None) -> Verdict
     theirs = [
         frame
         for frame in frames
-        if not frame[0].startswith(str(PACKAGE)) and not re.search("/(lib/python|loky)", frame[0])
+        if not frame[0].startswith(str(PACKAGE)) and not re.search("/(lib/python|loky)|^<frozen", frame[0])
     ]
     where = " ({}, line {}, in {})".format(Path(theirs[0][0]).name, *theirs[0][1:]) if theirs else ""
     where = where.replace("<dynamic-code>, ", "")  # cloudpickle's name for a notebook or a script

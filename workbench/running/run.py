@@ -68,6 +68,9 @@ class Run:
             op = catalogue.find(name)
             diagnosed = diagnose(group, self.backend.scope(op) or Scope(op), probe)
             for convention, cause in self.backend.variants(op, check).items():
+                takes_pivots = check == "gradient" or any(operand.role == "pivots" for operand in op.operands)
+                if cause == "convention" and takes_pivots and not isinstance(session, Isolated):
+                    continue  # pivots of the other base may be out of range, and corrupt this very process
                 diagnosed = credit_convention(
                     diagnosed, convention, cause, functools.partial(probe, convention=convention)
                 )
