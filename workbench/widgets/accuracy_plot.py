@@ -73,7 +73,7 @@ def _horizontal(above: Axes, below: Axes, rows: pd.DataFrame, sweep: str) -> np.
         names = list(dict.fromkeys(rows["family"]))
         x = np.array([names.index(name) for name in rows["family"]], float)
         swept = set(rows["family"][rows["sweep"] == "family"])
-        marks = {at: SHORT.get(name, name) if name in swept else "yours" for at, name in enumerate(names)}
+        marks = {float(at): SHORT.get(name, name) if name in swept else "yours" for at, name in enumerate(names)}
         scale = ticks(below, "x", Scale(marks, 0, len(names) - 1), 8 if len(names) < 8 else 7)
     elif sweep == "condition":
         x = np.minimum(log10(rows["condition"]), 20)
