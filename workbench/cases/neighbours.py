@@ -2,11 +2,14 @@
 
 import itertools
 from collections.abc import Mapping
+from math import prod
 from typing import Any, NamedTuple
 
 from workbench.arrays import Shape
 from workbench.cases.case import Case
 from workbench.cases.scope import Dimensions, Scope
+
+MOST_ENTRIES = 2**16
 
 
 class Sketch(NamedTuple):
@@ -57,4 +60,9 @@ class Sketch(NamedTuple):
         except (ValueError, TypeError):
             return None
         too_small = case.family.broken and shapes[0][-1] < 2
-        return case if scope.admits(case) and not too_small else None
+        too_large = _entries(case) > max(_entries(origin), MOST_ENTRIES)  # a long batch at a larger size
+        return case if scope.admits(case) and not too_small and not too_large else None
+
+
+def _entries(case: Case) -> int:
+    return sum(map(prod, case.shapes))
