@@ -19,6 +19,8 @@ SELF_EVIDENT = ("input-modified", "unreported", "kernel-fault", "crash", "timeou
 """Causes that no neighbouring case can improve on. Nor can it on a result of the wrong shape."""
 SIZES_TRIED = (1, 2, 3, 4, 8, 16, 32)
 ROUND_SIZE = 32
+LONG_BATCH = 10_000
+"""If it takes so long a batch to fail, that is the finding, and each further try is slow."""
 
 
 class Feature(NamedTuple):
@@ -88,8 +90,9 @@ class Shrinker:
                 Feature("broadcast", "It passes when no operand is broadcast.", lambda s: s.broadcasts),
             )
         yield from self._batches()
-        yield from self._sizes()
-        yield from self._options()
+        if max(map(prod, self.sketch.batches), default=0) < LONG_BATCH:
+            yield from self._sizes()
+            yield from self._options()
 
     def _family_feature(self, family: str) -> Feature:
         case = self.sketch.origin
