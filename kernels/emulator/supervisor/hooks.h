@@ -16,6 +16,7 @@ inline bool is_watched() { return launching && thread_states[current].watched; }
 }
 
 inline void check_access(Address address, Size size, bool writes, Mode mode, void* frame) {
+    if (overdue) fail_overdue(chain_from(frame));  // here the line is known, as it may not be where a tick lands
     const SiteNumber site = sites.at(frame);
     Region*& region = sites[site].last_region;
     if (!region || !region->holds(address, size)) {
