@@ -35,9 +35,10 @@ benchmark-verdicts: dev  ## planted faults, beside PyTorch's and JAX's checkers;
 docs: dev  ## rewrite the table in docs/operations.md from the catalogue
 	$(BIN)/python -m tools.operations_table
 
-gpu-check:  ## the gpu tests and compute-sanitizer; installs nothing, and fails without a GPU
+gpu-check:  ## the gpu tests, compute-sanitizer and the benchmark; installs nothing, and fails without a GPU
 	$(GPU_PYTHON) -m pytest -m "gpu and not slow" --require-gpu $(PYTEST_OPTIONS)
 	$(GPU_PYTHON) -m tools.sanitize
+	$(GPU_PYTHON) -m benchmarks.gpu_speed
 
 cpu-benchmark: dev  ## the tables of docs/speed.md, and its picture; needs PyTorch and JAX
 	$(BIN)/python -m benchmarks.cpu_speed
