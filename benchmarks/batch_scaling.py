@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from workbench import catalogue
+from workbench.foreign.libraries import as_tuple
 from workbench.ops.operation import Operation
 from workbench.timing.clock import wall_clock
-from workbench.timing.contenders import as_tuple
 from workbench.timing.problem import Problem
 
 BEYOND_THE_CACHES = 150_000

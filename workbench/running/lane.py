@@ -11,13 +11,12 @@ from concurrent.futures import BrokenExecutor, CancelledError
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from workbench.checks.runner import Judged
 from workbench.checks.trial import Verdict
 from workbench.resources import PACKAGE
 from workbench.running import worker
 from workbench.running.jobs import Context, Job
+from workbench.running.pickling import dumps
 
 IN_PLACE = "Pass isolate=False to run it in this process"
 WORDS_QUOTED = 300
@@ -28,17 +27,10 @@ ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(2**60), "XLA_PYTHON_CLIENT_PREAL
 def pack(context: Context, *, by_value: bool = False) -> bytes:
     """`by_value` sends the user's modules along, for a worker that cannot import them."""
     functions = getattr(context.backend, "functions", []) if by_value else []
-    names = {getattr(getattr(function, "func", function), "__module__", None) for function in functions}
-    modules = [sys.modules[name] for name in names - cloudpickle.list_registry_pickle_by_value() if name in sys.modules]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
     try:
-        return cloudpickle.dumps(context)
+        return dumps(context, functions)
     except Exception as error:
         raise TypeError(f"the function cannot be sent to a worker process ({error}). {IN_PLACE}") from error
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
 
 
 class Lane:

@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench import backends, dtypes
 from workbench.arrays import Array, conj
+from workbench.foreign.libraries import as_tuple
 from workbench.foreign.signatures import call_forward, call_vjp, forward_signature, vjp_signature
 from workbench.ops.operation import Operation
 from workbench.timing import peers
@@ -22,10 +23,6 @@ class Pullback(NamedTuple):
     call: Callable[[], Any]
     outputs: tuple
     cotangents: tuple
-
-
-def as_tuple(results: Any) -> tuple:
-    return tuple(results) if isinstance(results, (tuple, list)) else (results,)
 
 
 class Contender(ABC):

@@ -12,6 +12,7 @@ from typing import Any
 import cloudpickle
 
 from workbench.running.lane import ENVIRONMENT
+from workbench.running.pickling import dumps
 from workbench.running.worker import detach
 
 IN_PLACE = "Give the panel isolate=False to run it in this process"
@@ -31,17 +32,10 @@ def _call(payload: bytes) -> Any:
 
 def _pack(call: tuple, by_value: Sequence[Any] = ()) -> bytes:
     """The modules of the functions `by_value` are sent along."""
-    names = {getattr(getattr(function, "func", function), "__module__", None) for function in by_value}
-    modules = [sys.modules[name] for name in names - cloudpickle.list_registry_pickle_by_value() if name in sys.modules]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
     try:
-        return cloudpickle.dumps(call)
+        return dumps(call, by_value)
     except Exception as error:
         raise ValueError(f"the function cannot be sent to a worker process ({error}). {IN_PLACE}") from error
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
 
 
 class Worker:
