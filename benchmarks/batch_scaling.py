@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from workbench import catalogue
-from workbench.foreign.libraries import as_tuple
-from workbench.ops.operation import Operation
+from workbench.frameworks.libraries import as_tuple
+from workbench.operations import catalogue
+from workbench.operations.operation import Operation
 from workbench.timing.clock import wall_clock
 from workbench.timing.problem import Problem
 

@@ -1,7 +1,7 @@
 """Where the cpu backend should leave its own kernels for a library: `python -m benchmarks.crossover [DTYPE]`.
 
-Each figure is the library's time over the lanes' time, so the lanes win above 1. The limits in workbench/cpu/solvers.py
-and workbench/cpu/products.py follow from these.
+Each figure is the library's time over the lanes' time, so the lanes win above 1. The limits in solvers.py and
+products.py, in workbench/backends/cpu, follow from these.
 """
 
 import functools
@@ -10,8 +10,8 @@ from unittest import mock
 
 import numpy as np
 
-from workbench import catalogue
-from workbench.cpu import products, solvers
+from workbench.backends.cpu import products, solvers
+from workbench.operations import catalogue
 from workbench.timing.clock import Timed, interleave
 from workbench.timing.problem import Problem
 

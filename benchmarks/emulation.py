@@ -18,7 +18,7 @@ import psutil
 
 import workbench as wb
 
-SGEMM = Path(__file__).parents[1] / "tests" / "cuda" / "tutorial" / "sgemm.cu"
+SGEMM = Path(__file__).parents[1] / "tests" / "gpu" / "tutorial" / "sgemm.cu"
 SMALL = "__global__ void fill(float* x) { x[threadIdx.x] = VALUE; }"
 # The most that the checks remember: two threads read each element, and then one writes it.
 NEIGHBOURS = """

@@ -13,10 +13,11 @@ from typing import Any
 import cupy
 import numpy as np
 
-from workbench import backends, catalogue
+from workbench import backends
 from workbench.backends import Backend
 from workbench.cases.case import Case
 from workbench.checks.runner import rehearse
+from workbench.operations import catalogue
 
 try:
     import torch

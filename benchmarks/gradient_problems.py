@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from workbench import backends, catalogue, dtypes
-from workbench.arrays import cast, lift
+from workbench import backends
 from workbench.cases.draw import Draw
-from workbench.ops.operation import Operation
-from workbench.ops.ratios import adjoint_of
+from workbench.core import dtypes
+from workbench.core.arrays import cast, lift
+from workbench.operations import catalogue
+from workbench.operations.operation import Operation
+from workbench.operations.ratios import adjoint_of
 
 CONDITIONS = (1e1, 1e2, 1e4, 1e6, 1e8)
 SCALES = (1e-6, 1, 1e6)

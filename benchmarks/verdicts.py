@@ -16,10 +16,10 @@ from threadpoolctl import threadpool_limits
 import workbench as wb
 from benchmarks.gradient_peers import jax_accepts, torch_accepts
 from benchmarks.gradient_problems import Problem, catalogue_problems, other_problems
-from workbench import dtypes
-from workbench.arrays import cast, lift
 from workbench.cases.draw import Draw
-from workbench.checks.planted import FAULTS
+from workbench.core import dtypes
+from workbench.core.arrays import cast, lift
+from workbench.diagnosis.planted import FAULTS
 
 MILD = 1e2
 RIGHT = "(right)"

@@ -5,7 +5,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from workbench import backends
-from workbench.resources import KERNELS
+from workbench.core.resources import KERNELS
 
 SHARED_MATRICES = Path(__file__).parents[2] / "shared" / "matrices"
 

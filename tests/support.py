@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from workbench import catalogue
 from workbench.backends.scipy import ScipyBackend
 from workbench.cases.plan import Planner
+from workbench.operations import catalogue
 
 OPERATIONS = catalogue.operations()
 

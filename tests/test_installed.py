@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from workbench.lab import writable_notebooks
+from workbench.cli.lab import writable_notebooks
 
 
 @pytest.fixture(scope="module")

@@ -2,13 +2,14 @@
 
 import functools
 
-from workbench import backends, catalogue
+from workbench import backends
 from workbench.backends.kernels import KernelBackend
 from workbench.cases.case import Case
 from workbench.cases.plan import builtin_cases
 from workbench.checks.runner import rehearse
-from workbench.cuda.kernel import Kernel
-from workbench.verification import CHECKS
+from workbench.host.kernel import Kernel
+from workbench.operations import catalogue
+from workbench.verification.verify import CHECKS
 
 
 @functools.cache

@@ -8,10 +8,11 @@ from math import prod
 import numpy as np
 
 from tools.kernel_coverage import kernels_by_case
-from workbench import backends, dtypes, lapack
-from workbench.arrays import each
+from workbench import backends
 from workbench.cases.case import Case
 from workbench.cases.layouts import arrange
+from workbench.core import dtypes, lapack
+from workbench.core.arrays import each
 
 TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
 

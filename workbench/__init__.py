@@ -4,16 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from workbench import ops
-from workbench.cases.files import load_matrix
-from workbench.errors import BackendUnavailable, FactorizationError, KernelFault
-from workbench.foreign.claims import Convention, Supports
-from workbench.foreign.waivers import Waiver
-from workbench.gradients.check import gradcheck
-from workbench.verification import verify
+from workbench.backends.claims import Convention, Supports
+from workbench.core.errors import BackendUnavailable, FactorizationError, KernelFault
+from workbench.files.loading import load_matrix
+from workbench.verification.gradcheck import gradcheck
+from workbench.verification.verify import verify
+from workbench.verification.waivers import Waiver
 from workbench.version import __version__
 
 if TYPE_CHECKING:
-    from workbench.cuda.module import CudaModule
+    from workbench.gpu.module import CudaModule
     from workbench.reports.loading import load_report
     from workbench.reports.merging import merge_reports
     from workbench.timing.benchmark import benchmark
@@ -38,9 +38,9 @@ __all__ = [
 
 # Loaded on first use, since every worker process imports this package.
 _LATE = {
-    "CudaModule": "cuda.module",
+    "CudaModule": "gpu.module",
     "benchmark": "timing.benchmark",
-    "load_ipython_extension": "cuda.magic",
+    "load_ipython_extension": "gpu.magic",
     "load_report": "reports.loading",
     "merge_reports": "reports.merging",
 }

@@ -38,7 +38,7 @@ constexpr bool COMPLEX = WB_COMPLEX, SINGLE = sizeof(Real) == 4;
 constexpr int PARTS = COMPLEX ? 2 : 1;
 constexpr Real EPSILON = SINGLE ? 0x1p-23 : 0x1p-52, SMALLEST_NORMAL = SINGLE ? 0x1p-126 : 0x1p-1022;
 
-// As in workbench/cpu/native.py. TRANSPOSED and CONJUGATED apply to the first matrix.
+// As in workbench/backends/cpu/native.py. TRANSPOSED and CONJUGATED apply to the first matrix.
 enum Flag { TRANSPOSED = 1, CONJUGATED = 2, UPPER = 4, UNIT_DIAGONAL = 8, RIGHT_SIDE = 16, SECOND_CONJUGATED = 32 };
 
 template <class T> WB_INLINE T min(T a, T b) { return b < a ? b : a; }

@@ -19,7 +19,7 @@ struct Scalar {
 };
 constexpr Index BYTES = sizeof(Scalar);
 
-// In the order of ROUTINES in workbench/cpu/library.py. `geev` has one signature for real types, one for complex.
+// In the order of ROUTINES in workbench/backends/cpu/library.py. `geev` has one signature for real types, one for complex.
 struct Routines {
     void (*getrf)(int*, int*, Scalar*, int*, int*, int*);
     void (*getri)(int*, Scalar*, int*, int*, Scalar*, int*, int*);

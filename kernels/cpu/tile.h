@@ -6,7 +6,7 @@
 
 namespace {
 
-constexpr Index LARGEST = 64;        // order of a matrix: LARGEST_IN_LANES in workbench/cpu/solvers.py
+constexpr Index LARGEST = 64;        // order of a matrix: LARGEST_IN_LANES in workbench/backends/cpu/solvers.py
 constexpr Index SIDES_AT_ONCE = 32;  // right-hand sides
 constexpr Index PANEL = 4;           // rows or columns that a blocked algorithm takes at a time
 

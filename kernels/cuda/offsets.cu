@@ -4,7 +4,7 @@
 
 namespace wb {
 
-// Packed by workbench/cuda/views.py, fastest axis first. 64 is NumPy's limit on the rank.
+// Packed by workbench/gpu/views.py, fastest axis first. 64 is NumPy's limit on the rank.
 struct Axes {
     Offset rank, extents[64], strides[64];
 };

@@ -22,7 +22,7 @@ struct Matrix {
     }
 };
 
-// Packed by workbench/cuda/views.py. Strides and offsets count elements.
+// Packed by workbench/gpu/views.py. Strides and offsets count elements.
 template <class T>
 struct Batch {
     T* data;

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from tests.support import OPERATIONS
-from workbench.arrays import stacked
 from workbench.cases.case import Case
 from workbench.cases.layouts import LAYOUTS, arrange
 from workbench.cases.plan import STRIDED, builtin_cases
+from workbench.core.arrays import stacked
 
 
 @pytest.mark.parametrize("op", OPERATIONS, ids=repr)

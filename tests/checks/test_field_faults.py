@@ -1,6 +1,6 @@
 """Kinds of fault that libraries have shipped: `verify` must fail each, in every operation that it can touch.
 
-tests/ops/test_field_values.py shows that our operations get the same things right.
+tests/operations/test_field_values.py shows that our operations get the same things right.
 """
 
 import numpy as np
@@ -8,8 +8,8 @@ import pytest
 
 import workbench as wb
 from tests.support import Faulty, names
-from workbench.arrays import stacked
 from workbench.cases.plan import WIDEST
+from workbench.core.arrays import stacked
 
 WITH_OPERANDS = names(lambda op: op.operands)
 SOLVERS = names(lambda op: op.can_fail)

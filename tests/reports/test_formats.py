@@ -12,10 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from workbench.reports import archive, markdown
+from workbench.reports import archive
 from workbench.reports.report import RENDERERS, Report
 from workbench.reports.result import Result
 from workbench.reports.saving import SUFFIXES
+from workbench.reports.views import markdown
 
 SAVED = Path(__file__).with_name("saved")
 TEXTS = ["op", "backend", "case", "dtype", "operand", "cause", "message", "again", "matrix", "evidence", "smallest"]

@@ -8,7 +8,7 @@ import pytest
 import workbench as wb
 from tests.support import OPERATIONS
 from workbench import cli, ops
-from workbench.ops.operation import Cost
+from workbench.operations.operation import Cost
 from workbench.timing import clock, race, roofline
 from workbench.timing.benchmark import Run
 from workbench.timing.problem import Problem
@@ -207,7 +207,7 @@ def test_the_command(tmp_path, capsys):
 
 
 def test_the_command_line_loads_no_heavy_library():
-    script = "import sys, workbench.commands.bench; print(*{'pandas', 'torch', 'jax', 'cupy'} & set(sys.modules))"
+    script = "import sys, workbench.cli.commands.bench; print(*{'pandas', 'torch', 'jax', 'cupy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"
 
 

@@ -11,7 +11,7 @@ import nbformat
 from playwright.sync_api import sync_playwright
 
 from tests.widgets.jupyterlab import OFFLINE, Lab, find_browser, serving
-from workbench.provenance import hardware
+from workbench.verification.provenance import hardware
 
 OPERATIONS = ["cholesky", "eig", "gemm", "inv", "lu_factor", "solve"]
 EACH = [("operation", name) for name in OPERATIONS]

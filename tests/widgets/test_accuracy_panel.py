@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench import catalogue, dtypes
+from workbench.core import dtypes
+from workbench.operations import catalogue
 from workbench.widgets.accuracy_study import examine
 from workbench.widgets.subject import CONDITIONED, Setup, Subject
 

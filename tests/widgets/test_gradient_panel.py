@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench import catalogue
-from workbench.checks.planted import FAULTS
+from workbench.diagnosis.planted import FAULTS
+from workbench.operations import catalogue
 from workbench.widgets.gradient_study import examine
 from workbench.widgets.subject import CONDITIONED, Setup, Subject
 

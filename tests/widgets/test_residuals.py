@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from workbench import backends, catalogue
-from workbench.arrays import lift
+from workbench import backends
+from workbench.core.arrays import lift
+from workbench.operations import catalogue
 from workbench.widgets.residuals import FORMULAS, errors
 from workbench.widgets.subject import CONDITIONED, Setup, Subject
 

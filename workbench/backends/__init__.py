@@ -6,18 +6,18 @@ import sys
 import warnings
 
 from workbench.backends.base import Backend
-from workbench.cuda.gpu import has_driver
-from workbench.errors import BackendUnavailable
+from workbench.core.errors import BackendUnavailable
+from workbench.gpu.nvidia.device import has_driver
 
 _CLASSES = {
     "cuda": ("cuda", "CudaBackend"),
     "emulator": ("emulator", "EmulatorBackend"),
-    "cpu": ("cpu", "CpuBackend"),
+    "cpu": ("cpu.backend", "CpuBackend"),
     "scipy": ("scipy", "ScipyBackend"),
-    "cupy": ("cupy", "CupyBackend"),
-    "torch": ("torch", "TorchBackend"),
-    "jax": ("jax", "JaxBackend"),
-    "paddle": ("paddle", "PaddleBackend"),
+    "cupy": ("vendor.cupy", "CupyBackend"),
+    "torch": ("frameworks.torch", "TorchBackend"),
+    "jax": ("frameworks.jax", "JaxBackend"),
+    "paddle": ("frameworks.paddle", "PaddleBackend"),
 }
 NAMES = tuple(_CLASSES)
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.arrays import Array, Shape, to_numpy
-from workbench.cuda.cache import Progress
+from workbench.core.arrays import Array, Shape, to_numpy
+from workbench.host.cache import Progress
 
 if TYPE_CHECKING:
+    from workbench.backends.claims import Convention
     from workbench.cases.scope import Scope
-    from workbench.foreign.claims import Convention
-    from workbench.ops.operation import Operation
-    from workbench.ops.step import Step
+    from workbench.operations.operation import Operation
+    from workbench.operations.step import Step
 
 
 class Backend(ABC):

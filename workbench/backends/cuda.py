@@ -4,8 +4,8 @@ from pathlib import Path
 
 from workbench.backends.kernels import KernelBackend
 from workbench.backends.on_gpu import GpuBackend
-from workbench.cuda.gpu import Gpu
-from workbench.resources import KERNELS
+from workbench.core.resources import KERNELS
+from workbench.gpu.nvidia.device import Gpu
 
 
 class CudaBackend(GpuBackend, KernelBackend):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.arrays import Array, each, to_numpy
 from workbench.backends.kernels import KernelBackend
-from workbench.cuda.emulator import Emulator
-from workbench.resources import KERNELS
+from workbench.core.arrays import Array, each, to_numpy
+from workbench.core.resources import KERNELS
+from workbench.gpu.emulator.device import Emulator
 
 
 class EmulatorBackend(KernelBackend):
@@ -19,7 +19,7 @@ class EmulatorBackend(KernelBackend):
         """With `checked`, a stray access, a race or a divergent barrier raises KernelFault."""
         self.checked = checked
         if checked:
-            from workbench.cuda.checked import CheckedEmulator
+            from workbench.gpu.emulator.checked import CheckedEmulator
 
             self.device = CheckedEmulator(sources)
             self.description = "our .cu kernels, executed on the host with every memory access checked; no GPU was used"

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench import dtypes
-from workbench.arrays import Array, MatrixList, each, stacked
 from workbench.backends.base import Backend
-from workbench.foreign.claims import Convention
-from workbench.foreign.libraries import as_numpy, as_tuple, library_class
-from workbench.foreign.watch import watcher
+from workbench.backends.claims import Convention
+from workbench.core import dtypes
+from workbench.core.arrays import Array, MatrixList, each, stacked
+from workbench.frameworks.libraries import as_numpy, as_tuple, library_class
+from workbench.host.watch import watcher
 
 if TYPE_CHECKING:
-    from workbench.ops.operation import Operation
+    from workbench.operations.operation import Operation
 
 
 class Malformed(Exception):

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.arrays import Array
 from workbench.backends import launches
 from workbench.backends.base import Backend
 from workbench.backends.launches.teams import LARGEST_SMALL
-from workbench.cuda.cache import Compiled, Progress
-from workbench.cuda.device import Device, Loaded
-from workbench.cuda.kernel import Kernel
-from workbench.cuda.marshal import Argument
+from workbench.core.arrays import Array
+from workbench.gpu.device import Device, Loaded
+from workbench.gpu.marshal import Argument
+from workbench.host.cache import Compiled, Progress
+from workbench.host.kernel import Kernel
 
 if TYPE_CHECKING:
-    from workbench.ops.step import Step
+    from workbench.operations.step import Step
 
 
 class KernelBackend(Backend):

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from workbench.arrays import Array, each, is_cupy
 from workbench.backends.base import Backend
-from workbench.cuda.gpu import card_name, import_cupy
+from workbench.core.arrays import Array, each, is_cupy
+from workbench.gpu.nvidia.device import card_name, import_cupy
 
 WHOLE_COPY_BYTES = 2**28
 

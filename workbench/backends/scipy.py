@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.arrays import Array, stacked
 from workbench.backends.base import Backend
+from workbench.core.arrays import Array, stacked
 
 if TYPE_CHECKING:
-    from workbench.ops.step import Step
+    from workbench.operations.step import Step
 
 
 class ScipyBackend(Backend):

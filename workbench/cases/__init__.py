@@ -1,1 +1,1 @@
-"""What the checks run on: matrix families, memory layouts and users' files."""
+"""What the checks run on: matrix families, memory layouts, users' matrices, and the plan that combines them."""

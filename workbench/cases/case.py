@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench import catalogue, dtypes, limits
-from workbench.arrays import Shape, cast
 from workbench.cases.draw import Draw
 from workbench.cases.families import Family, find_family
 from workbench.cases.layouts import LAYOUTS
-from workbench.ops.operation import Operation, Spec
+from workbench.core import dtypes, limits
+from workbench.core.arrays import Shape, cast
+from workbench.operations import catalogue
+from workbench.operations.operation import Operation, Spec
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from workbench import dtypes
-from workbench.arrays import Shape
-from workbench.ops.ratios import adjoint_of
+from workbench.core import dtypes
+from workbench.core.arrays import Shape
+from workbench.operations.ratios import adjoint_of
 
 
 class Draw:

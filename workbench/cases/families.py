@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from workbench import dtypes
-from workbench.arrays import Shape
 from workbench.cases import named_matrices as named
 from workbench.cases.draw import Draw
-from workbench.ops.operation import Structure
-from workbench.ops.ratios import adjoint_of
+from workbench.core import dtypes
+from workbench.core.arrays import Shape
+from workbench.operations.operation import Structure
+from workbench.operations.ratios import adjoint_of
 
 Maker = Callable[[Draw, Shape], np.ndarray]
 MILD = 10

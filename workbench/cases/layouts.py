@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from workbench.arrays import Array, MatrixList
+from workbench.core.arrays import Array, MatrixList
 
 FAR_STRIDE = 2**30 + 8
 """In elements. It fits 32 bits, but twice it does not."""

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from math import prod
 from typing import Any, NamedTuple
 
-from workbench.arrays import Shape
 from workbench.cases.case import Case
 from workbench.cases.scope import Dimensions, Scope
+from workbench.core.arrays import Shape
 
 MOST_ENTRIES = 2**16
 

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from workbench import dtypes
-from workbench.arrays import Shape
 from workbench.cases.case import Case
 from workbench.cases.families import families_for
 from workbench.cases.scope import Dimensions, Scope
-from workbench.ops.operation import Operation
-from workbench.ops.products import LONG_SUM
+from workbench.core import dtypes
+from workbench.core.arrays import Shape
+from workbench.operations.operation import Operation
+from workbench.operations.products import LONG_SUM
 
 Level = Literal["quick", "full"]
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from workbench import dtypes
-from workbench.arrays import Shape
+from workbench.backends.claims import Supports
 from workbench.cases.case import Case
 from workbench.cases.layouts import LAYOUTS
-from workbench.foreign.claims import Supports
-from workbench.ops.operation import Operation
+from workbench.core import dtypes
+from workbench.core.arrays import Shape
+from workbench.operations.operation import Operation
 
 Dimensions = tuple[int, int, int]
 """Rows, columns and right-hand sides."""

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench import dtypes
-from workbench.arrays import cast, lift, to_numpy
 from workbench.cases.case import Case
-from workbench.cases.files import load_matrix
 from workbench.cases.scope import Scope
-from workbench.ops.operation import Operation
-from workbench.ops.ratios import adjoint_of, equilibrate
+from workbench.core import dtypes
+from workbench.core.arrays import cast, lift, to_numpy
+from workbench.files.loading import load_matrix
+from workbench.operations.operation import Operation
+from workbench.operations.ratios import adjoint_of, equilibrate
 
 SIDES = 2
 HEADROOM = 16

@@ -4,13 +4,14 @@ from math import prod
 
 import numpy as np
 
-from workbench import backends, dtypes
-from workbench.arrays import lift
+from workbench import backends
 from workbench.checks.causes import Cause
 from workbench.checks.fitting import Entries, fit
 from workbench.checks.trial import Settled, Trial, Verdict, non_finite, per_item
-from workbench.ops.calling import describe_failure
-from workbench.ops.ratios import Measure
+from workbench.core import dtypes
+from workbench.core.arrays import lift
+from workbench.operations.calling import describe_failure
+from workbench.operations.ratios import Measure
 
 
 def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:

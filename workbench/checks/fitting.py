@@ -5,12 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
-from workbench import dtypes
-from workbench.arrays import lift
 from workbench.checks.causes import Cause
-from workbench.checks.forms import hermitian_part
+from workbench.checks.derivatives.forms import hermitian_part
 from workbench.checks.trial import per_item
-from workbench.ops.ratios import quotient
+from workbench.core import dtypes
+from workbench.core.arrays import lift
+from workbench.operations.ratios import quotient
 
 Projection = Callable[[np.ndarray], np.ndarray]
 CLEAR = 3

@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from workbench import backends, dtypes
-from workbench.arrays import lift
+from workbench import backends
 from workbench.backends import Backend
 from workbench.cases.case import Case
 from workbench.checks.accuracy import check_forward
-from workbench.checks.gradient import check_gradients
+from workbench.checks.derivatives.gradient import check_gradients
 from workbench.checks.trial import Settled, Trial, Verdict
+from workbench.core import dtypes
+from workbench.core.arrays import lift
 from workbench.reports.result import Check
 
 Judged = tuple[Check, str | None, Verdict]

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench import dtypes
-from workbench.arrays import Array, Shape, each, lift, stacked, to_numpy
 from workbench.backends import Backend
 from workbench.backends.foreign import Malformed
 from workbench.cases.case import Case
 from workbench.cases.layouts import OF_INPUTS_ONLY, arrange
 from workbench.checks.causes import Cause
-from workbench.errors import BackendUnavailable, KernelError
-from workbench.ops.operation import Spec
-from workbench.ops.ratios import equilibrate
+from workbench.core import dtypes
+from workbench.core.arrays import Array, Shape, each, lift, stacked, to_numpy
+from workbench.core.errors import BackendUnavailable, KernelError
+from workbench.operations.operation import Spec
+from workbench.operations.ratios import equilibrate
 from workbench.reports.result import Status
 from workbench.reports.wording import counted
 

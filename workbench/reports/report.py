@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench.reports import archive, junit, markdown, markup, spreadsheet, terminal
+from workbench.reports import archive
 from workbench.reports.result import Result
 from workbench.reports.saving import check_destination, write_atomically
 from workbench.reports.verdict import Verdict, explain, judge
+from workbench.reports.views import junit, markdown, markup, spreadsheet, terminal
 
 if TYPE_CHECKING:
     import pandas

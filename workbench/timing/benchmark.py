@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench import backends as all_backends
-from workbench import catalogue, provenance
-from workbench import dtypes as all_dtypes
-from workbench.cpu.threads import allowed_threads
-from workbench.errors import BackendUnavailable
-from workbench.ops.options import integer
+from workbench.backends.cpu.threads import allowed_threads
+from workbench.core import dtypes as all_dtypes
+from workbench.core.errors import BackendUnavailable
+from workbench.operations import catalogue
+from workbench.operations.options import integer
 from workbench.timing import contenders, roofline
 from workbench.timing.contenders import Contender
 from workbench.timing.libraries import KINDS
 from workbench.timing.problem import Problem
 from workbench.timing.race import COLUMNS, Row, race
+from workbench.verification import provenance
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from workbench import backends, dtypes
-from workbench.arrays import Array, cast, lift
-from workbench.ops.operation import Spec
-from workbench.ops.ratios import grown, quotient
+from workbench import backends
+from workbench.core import dtypes
+from workbench.core.arrays import Array, cast, lift
+from workbench.operations.operation import Spec
+from workbench.operations.ratios import grown, quotient
 from workbench.timing.problem import Problem
 
 SAMPLE, SAMPLE_ENTRIES = 8, 2**16

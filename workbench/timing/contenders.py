@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench import backends, dtypes
-from workbench.arrays import Array, conj
-from workbench.foreign.libraries import as_tuple
-from workbench.foreign.signatures import call_forward, call_vjp, forward_signature, vjp_signature
-from workbench.ops.operation import Operation
+from workbench import backends
+from workbench.backends.user.signatures import call_forward, call_vjp, forward_signature, vjp_signature
+from workbench.core import dtypes
+from workbench.core.arrays import Array, conj
+from workbench.frameworks.libraries import as_tuple
+from workbench.operations.operation import Operation
 from workbench.timing import peers
 from workbench.timing.libraries import CupyArrays, JaxArrays, NumpyArrays, TorchArrays
 from workbench.timing.problem import Problem

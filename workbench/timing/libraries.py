@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench import backends, dtypes
-from workbench.arrays import Array
-from workbench.errors import BackendUnavailable
+from workbench import backends
+from workbench.core import dtypes
+from workbench.core.arrays import Array
+from workbench.core.errors import BackendUnavailable
 from workbench.timing.clock import Call, Stopwatch, gpu_events, wall_clock
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.arrays import Array
+from workbench.core.arrays import Array
 
 Functions = dict[str, Callable[..., Any]]
 

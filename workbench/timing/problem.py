@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench import backends, dtypes, limits
-from workbench.arrays import Array
+from workbench import backends
 from workbench.backends.scipy import ScipyBackend
 from workbench.cases.case import Case
-from workbench.ops.operation import Cost, Operation
-from workbench.ops.step import Step
+from workbench.core import dtypes, limits
+from workbench.core.arrays import Array
+from workbench.operations.operation import Cost, Operation
+from workbench.operations.step import Step
 
 MOST_DISTINCT, DISTINCT_ENTRIES = 1009, 2**18
 """Drawing well-conditioned matrices takes longer than solving them, so a long batch repeats. The period is prime, so

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from workbench import dtypes
-from workbench.cpu.threads import allowed_threads
-from workbench.ops.operation import Cost
+from workbench.backends.cpu.threads import allowed_threads
+from workbench.core import dtypes
+from workbench.operations.operation import Cost
 from workbench.timing.clock import Stopwatch, gpu_events, wall_clock
 
 COPY_BYTES = 2**28

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.reports import markup
+from workbench.reports.views import markup
 from workbench.widgets.accuracy_plot import accuracy_plot
 from workbench.widgets.accuracy_study import examine, measure, sweeps
 from workbench.widgets.job import Job

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from workbench import dtypes
+from workbench.core import dtypes
 from workbench.widgets import drawing
 from workbench.widgets.drawing import CHOSEN, GREY, LIMIT, Plot, Scale, Style, decades, label, log10, power, ticks
 from workbench.widgets.residuals import Errors

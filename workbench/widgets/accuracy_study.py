@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.arrays import lift
 from workbench.cases.families import families_for
 from workbench.checks.accuracy import check_forward
 from workbench.checks.trial import Settled, Trial, Verdict
+from workbench.core.arrays import lift
 from workbench.reports.report import Report
 from workbench.widgets.residuals import Errors, errors
 from workbench.widgets.subject import CONDITIONED, Setup, Subject, claimed, conditions

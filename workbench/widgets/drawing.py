@@ -15,7 +15,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 
-from workbench.reports.plot import SUPERSCRIPTS
+from workbench.reports.views.plot import SUPERSCRIPTS
 from workbench.reports.wording import one_line
 
 Style = dict[str, Any]

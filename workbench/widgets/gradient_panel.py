@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench import catalogue, dtypes
 from workbench.cases.families import Family
 from workbench.cases.scope import Scope
-from workbench.checks.planted import FAULTS
-from workbench.ops.operation import Operation
-from workbench.reports import markup
+from workbench.core import dtypes
+from workbench.diagnosis.planted import FAULTS
+from workbench.operations import catalogue
+from workbench.operations.operation import Operation
+from workbench.reports.views import markup
 from workbench.widgets.controls import menu, named, offer
 from workbench.widgets.gradient_plot import gradient_plot
 from workbench.widgets.gradient_study import conclude, examine, shown

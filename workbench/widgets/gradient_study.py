@@ -7,16 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from workbench import backends, dtypes
-from workbench.arrays import cast, lift
+from workbench import backends
 from workbench.cases.draw import Draw
-from workbench.checks.differences import FIRST_STEP, SHRINK
-from workbench.checks.forms import hermitian_part
-from workbench.checks.gradient import HALF_LIMIT, LIMIT
+from workbench.checks.derivatives.differences import FIRST_STEP, SHRINK
+from workbench.checks.derivatives.forms import hermitian_part
+from workbench.checks.derivatives.gradient import HALF_LIMIT, LIMIT
+from workbench.checks.derivatives.witnesses import Testimony, Witnesses
 from workbench.checks.runner import judge
 from workbench.checks.trial import Settled, Trial, per_item
-from workbench.checks.witnesses import Testimony, Witnesses
-from workbench.ops.ratios import quotient
+from workbench.core import dtypes
+from workbench.core.arrays import cast, lift
+from workbench.operations.ratios import quotient
 from workbench.reports.grid import WORST_FIRST
 from workbench.reports.report import Report
 from workbench.reports.result import Result

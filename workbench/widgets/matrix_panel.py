@@ -9,11 +9,13 @@ from typing import Any
 import ipywidgets
 import numpy as np
 
-from workbench import backends, catalogue, dtypes
+from workbench import backends
 from workbench.cases.families import Family, families_for
 from workbench.cases.scope import Scope
-from workbench.ops.operation import Operation
-from workbench.ops.options import integer
+from workbench.core import dtypes
+from workbench.operations import catalogue
+from workbench.operations.operation import Operation
+from workbench.operations.options import integer
 from workbench.reports.report import Report
 from workbench.reports.wording import one_line
 from workbench.widgets.controls import menu, named, offer, slider

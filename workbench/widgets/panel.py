@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import ipywidgets
 
-from workbench.reports import markup
+from workbench.reports.views import markup
 from workbench.reports.wording import printable
 from workbench.widgets.drawing import Plot
 from workbench.widgets.job import Job, Stopped

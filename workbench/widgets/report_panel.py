@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets
 
-from workbench.reports import markup
 from workbench.reports.grid import Grid, Tally, grids
 from workbench.reports.loading import load_report
 from workbench.reports.report import Report
+from workbench.reports.views import markup
 from workbench.reports.wording import one_line
 from workbench.widgets.controls import menu
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench import backends
-from workbench.arrays import lift
-from workbench.ops.lu import swap_rows
-from workbench.ops.operation import Operation, Options
-from workbench.ops.ratios import adjoint_of, precise_product, quotient, wide
+from workbench.core.arrays import lift
+from workbench.operations.lu import swap_rows
+from workbench.operations.operation import Operation, Options
+from workbench.operations.ratios import adjoint_of, precise_product, quotient, wide
 
 
 class Errors(NamedTuple):

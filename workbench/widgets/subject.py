@@ -12,22 +12,24 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from workbench import backends, catalogue, dtypes
-from workbench.arrays import Shape, each, to_numpy
+from workbench import backends
 from workbench.backends import Backend
-from workbench.backends.user import UserBackend
+from workbench.backends.claims import Convention, Supports
+from workbench.backends.user.backend import UserBackend
 from workbench.cases.case import Case
 from workbench.cases.scope import Scope
 from workbench.cases.user import UserMatrix
-from workbench.checks.planted import FAULTS
-from workbench.cuda.gpu import has_driver
-from workbench.foreign.claims import Convention, Supports
-from workbench.ops.operation import Operation
-from workbench.reports.plot import SUPERSCRIPTS
+from workbench.core import dtypes
+from workbench.core.arrays import Shape, each, to_numpy
+from workbench.diagnosis.planted import FAULTS
+from workbench.gpu.nvidia.device import has_driver
+from workbench.operations import catalogue
+from workbench.operations.operation import Operation
 from workbench.reports.report import Report
+from workbench.reports.views.plot import SUPERSCRIPTS
 from workbench.reports.wording import one_line
-from workbench.selection import Task
-from workbench.verification import verify
+from workbench.verification.selection import Task
+from workbench.verification.verify import verify
 
 YOURS = "yours"
 CONDITIONED = "conditioned"

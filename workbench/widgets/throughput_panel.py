@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench import catalogue, dtypes
-from workbench.ops.options import integer
-from workbench.reports import markup
+from workbench.core import dtypes
+from workbench.operations import catalogue
+from workbench.operations.options import integer
+from workbench.reports.views import markup
 from workbench.reports.wording import listed as in_words
-from workbench.selection import listed
 from workbench.timing.table import machine
+from workbench.verification.selection import listed
 from workbench.widgets.controls import menu, named, offer
 from workbench.widgets.job import Job
 from workbench.widgets.panel import Outcome, Panel

@@ -1,9 +1,9 @@
 """A report on one case, as the panels word it."""
 
-from workbench.reports import markup
 from workbench.reports.findings import gather
 from workbench.reports.report import Report
 from workbench.reports.result import Result
+from workbench.reports.views import markup
 from workbench.reports.wording import listed, one_line, outcome, subject
 
 

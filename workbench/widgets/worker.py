@@ -11,9 +11,9 @@ from typing import Any
 
 import cloudpickle
 
-from workbench.running.lane import ENVIRONMENT
-from workbench.running.pickling import dumps
-from workbench.running.worker import detach
+from workbench.host.pickling import dumps
+from workbench.verification.lane import ENVIRONMENT
+from workbench.verification.worker import detach
 
 IN_PLACE = "Give the panel isolate=False to run it in this process"
 

@@ -7,7 +7,7 @@
 #define __host__
 #define __forceinline__ inline
 #ifdef WB_SUPERVISED
-// The other qualifiers stay in the preprocessed text, for workbench/cuda/source/rewriting.py.
+// The other qualifiers stay in the preprocessed text, for workbench/gpu/source/rewriting.py.
 #include "emulator/supervised.h"
 #else
 #define __global__

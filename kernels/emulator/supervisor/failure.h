@@ -1,4 +1,4 @@
-// Ending a call early. The facts go to Python as JSON; workbench/cuda/faults.py puts them into words.
+// Ending a call early. The facts go to Python as JSON; workbench/gpu/emulator/faults.py puts them into words.
 #pragma once
 
 #include <setjmp.h>

@@ -11,7 +11,7 @@ namespace wb_emulator {
 constexpr Size DEFAULT_SHARED_BYTES = 48 << 10, MOST_SHARED_BYTES = 227 << 10;
 constexpr unsigned TURNS_PER_SLICE = 1024;
 
-// Mirrored in workbench/cuda/supervisor.py.
+// Mirrored in workbench/gpu/emulator/supervisor.py.
 struct Settings {
     double timeout;  // CPU seconds for one block; 0: none
     Size allowed_dynamic_shared;
@@ -134,7 +134,7 @@ inline void require_shared_fits(void* frame) {
     if (total > DEFAULT_SHARED_BYTES && launched.shared_bytes > allowed) fail("shared-not-allowed", frame, total);
 }
 
-// Python has the words for each limit, in workbench/cuda/limits.py.
+// Python has the words for each limit, in workbench/gpu/limits.py.
 inline bool a_gpu_would_run(dim3 grid, dim3 block) {
     return grid.x - 1 < 0x7fffffff && grid.y - 1 < 65535 && grid.z - 1 < 65535 && block.x - 1 < 1024 &&
            block.y - 1 < 1024 && block.z - 1 < 64 && block.x * block.y * block.z <= MAX_THREADS;

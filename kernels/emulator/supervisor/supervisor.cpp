@@ -1,5 +1,5 @@
 // Runs a user's kernel or host function so that whatever it does wrong comes back as a report.
-// These are the functions that workbench/cuda/supervisor.py calls, one at a time.
+// These are the functions that workbench/gpu/emulator/supervisor.py calls, one at a time.
 #include <link.h>
 
 #include <exception>

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from workbench import dtypes
-from workbench.arrays import Array, Shape, broadcast_shapes
 from workbench.backends.launches.elementwise import fill
 from workbench.backends.launches.registry import forward
-from workbench.bands import Offsets, band_of, kept_band, stack_shape
-from workbench.cuda.device import Device
-from workbench.cuda.kernel import Kernel
-from workbench.cuda.views import View
+from workbench.core import dtypes
+from workbench.core.arrays import Array, Shape, broadcast_shapes
+from workbench.core.bands import Offsets, band_of, kept_band, stack_shape
+from workbench.gpu.device import Device
+from workbench.gpu.views import View
+from workbench.host.kernel import Kernel
 
 FILE = "diagonals.cu"
 

@@ -2,14 +2,14 @@
 
 from math import prod
 
-from workbench import dtypes
-from workbench.arrays import Array
 from workbench.backends.launches.elementwise import fill
 from workbench.backends.launches.registry import forward, fused_vjp
 from workbench.backends.launches.teams import LARGEST_SMALL, launch_teams
-from workbench.cuda.device import Device
-from workbench.cuda.kernel import Kernel
-from workbench.cuda.views import THREADS, View, batch_of, blocks_for, extent, pointer
+from workbench.core import dtypes
+from workbench.core.arrays import Array
+from workbench.gpu.device import Device
+from workbench.gpu.views import THREADS, View, batch_of, blocks_for, extent, pointer
+from workbench.host.kernel import Kernel
 
 FILE = "eig_steps.cu"
 

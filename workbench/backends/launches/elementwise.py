@@ -5,13 +5,13 @@ from math import prod
 
 import numpy as np
 
-from workbench import dtypes
-from workbench.arrays import Array, Shape, broadcast_axes, broadcast_shapes
 from workbench.backends.launches.registry import forward
-from workbench.cuda.device import Device
-from workbench.cuda.kernel import Kernel
-from workbench.cuda.marshal import Argument
-from workbench.cuda.views import THREADS, View, batch_of, blocks_for, extent, merge_axes, pointer
+from workbench.core import dtypes
+from workbench.core.arrays import Array, Shape, broadcast_axes, broadcast_shapes
+from workbench.gpu.device import Device
+from workbench.gpu.marshal import Argument
+from workbench.gpu.views import THREADS, View, batch_of, blocks_for, extent, merge_axes, pointer
+from workbench.host.kernel import Kernel
 
 FILE = "elementwise.cu"
 ENTRIES_PER_BLOCK = 4 * THREADS

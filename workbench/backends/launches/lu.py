@@ -2,8 +2,6 @@
 
 from math import prod
 
-from workbench import dtypes
-from workbench.arrays import Array, broadcast_shapes
 from workbench.backends.launches.diagonals import eye
 from workbench.backends.launches.elementwise import materialize
 from workbench.backends.launches.registry import forward, fused_vjp
@@ -15,9 +13,11 @@ from workbench.backends.launches.teams import (
     size_class,
 )
 from workbench.backends.launches.triangular import broadcast_info, inspect, substitute_tiled, suits_a_team
-from workbench.cuda.device import Device
-from workbench.cuda.kernel import Kernel
-from workbench.cuda.views import THREADS, View, batch_of, blocks_for, extent, pointer
+from workbench.core import dtypes
+from workbench.core.arrays import Array, broadcast_shapes
+from workbench.gpu.device import Device
+from workbench.gpu.views import THREADS, View, batch_of, blocks_for, extent, pointer
+from workbench.host.kernel import Kernel
 
 
 def _identity_like(device: Device, a: Array) -> Array:

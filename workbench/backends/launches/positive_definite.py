@@ -2,13 +2,13 @@
 
 from math import prod
 
-from workbench import dtypes
-from workbench.arrays import Array
 from workbench.backends.launches.registry import forward, fused_vjp
 from workbench.backends.launches.teams import BLOCK_THREADS, LARGEST_SMALL, launch_teams
-from workbench.cuda.device import Device
-from workbench.cuda.kernel import Kernel
-from workbench.cuda.views import View, batch_of, pointer
+from workbench.core import dtypes
+from workbench.core.arrays import Array
+from workbench.gpu.device import Device
+from workbench.gpu.views import View, batch_of, pointer
+from workbench.host.kernel import Kernel
 
 
 @forward

@@ -2,13 +2,13 @@
 
 from math import prod
 
-from workbench import dtypes
-from workbench.arrays import Array, MatrixList, broadcast_shapes
 from workbench.backends.launches.elementwise import materialize
 from workbench.backends.launches.registry import forward
-from workbench.cuda.device import Device
-from workbench.cuda.kernel import Kernel
-from workbench.cuda.views import THREADS, View, batch_of, blocks_for, extent, pointer
+from workbench.core import dtypes
+from workbench.core.arrays import Array, MatrixList, broadcast_shapes
+from workbench.gpu.device import Device
+from workbench.gpu.views import THREADS, View, batch_of, blocks_for, extent, pointer
+from workbench.host.kernel import Kernel
 
 FILE = "gemm.cu"
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from workbench.arrays import Array
+from workbench.core.arrays import Array
 
 FORWARD: dict[str, Callable[..., tuple[Array, ...]]] = {}
 FUSED_VJP: dict[str, Callable[..., tuple[Array, ...] | None]] = {}

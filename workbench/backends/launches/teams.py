@@ -5,10 +5,10 @@ from math import prod
 
 import numpy as np
 
-from workbench.arrays import Shape
-from workbench.cuda.device import Device
-from workbench.cuda.kernel import Kernel, instantiate
-from workbench.cuda.marshal import Argument
+from workbench.core.arrays import Shape
+from workbench.gpu.device import Device
+from workbench.gpu.marshal import Argument
+from workbench.host.kernel import Kernel, instantiate
 
 SIZE_CLASSES = (4, 8, 16, 32)
 LARGEST_SMALL = SIZE_CLASSES[-1]

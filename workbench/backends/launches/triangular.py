@@ -2,16 +2,16 @@
 
 from math import prod
 
-from workbench import dtypes
-from workbench.arrays import Array, Shape, broadcast_shapes
 from workbench.backends.launches.elementwise import materialize
 from workbench.backends.launches.registry import forward
 from workbench.backends.launches.teams import BLOCK_THREADS, LARGEST_SMALL, launch_teams, sides_for
-from workbench.bands import BEYOND
-from workbench.cuda.device import Device
-from workbench.cuda.kernel import Kernel
-from workbench.cuda.marshal import Argument
-from workbench.cuda.views import View, batch_of, pointer
+from workbench.core import dtypes
+from workbench.core.arrays import Array, Shape, broadcast_shapes
+from workbench.core.bands import BEYOND
+from workbench.gpu.device import Device
+from workbench.gpu.marshal import Argument
+from workbench.gpu.views import View, batch_of, pointer
+from workbench.host.kernel import Kernel
 
 MOST_COLUMNS_FOR_A_TEAM = 128
 

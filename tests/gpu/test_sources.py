@@ -1,0 +1,154 @@
+"""Reading a source: its options, what is refused, and what a compile error says."""
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench.core.errors import KernelError, NotEmulated
+
+MIXED = """#include <mma.h>
+#include <curand_kernel.h>
+#include <torch/extension.h>
+#include <cooperative_groups.h>
+#include <cublas_v2.h>
+using namespace nvcuda;
+using namespace torch::indexing; using namespace at;
+__device__ float load(const float* x) { return *x; }
+__device__ int load(const int* x) { int v; asm volatile("ld.b32 %0, [%1];" : "=r"(v) : "l"(x)); return v; }
+__device__ float load(curandState* state) { return curand_uniform(state); }
+__device__ float load(const char*) { return never_declared; }
+struct Tools {
+    __device__ static float twice(float x) { asm volatile("" ::: "memory"); return 2 * x; }
+    __device__ static void mma() { wmma::fragment<wmma::accumulator, 16, 16, 16, float> sums; }
+};
+template <class T> __global__ void twice(T* x) { *x = Tools::twice(load(x)); }
+__global__ void tensor() { Tools::mma(); }
+__global__ void whole_grid() {
+    cooperative_groups::this_grid().sync();
+}
+__global__ void draw(curandState* state) {}
+__global__ void parent() { twice<float><<<1, 1>>>(nullptr); }
+void blas(cublasHandle_t h) { cublasSscal(h, 0, nullptr, nullptr, 1); }
+torch::Tensor forward(torch::Tensor x) { return x; }
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("forward", &forward); }
+"""
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    return wb.CudaModule(code=MIXED)
+
+
+def result_of(module, name="k"):
+    x = np.ones(1, np.float32)
+    module.get_function(name)(1, 1, (x,))
+    return x[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("twice<int>", "code.cu:9: .*inline PTX"),
+        ("tensor", "code.cu:14: .*tensor cores"),
+        ("whole_grid", "code.cu:19: .*grid-wide sync"),
+        ("draw", r"code.cu:21: .*curandState.*<curand_kernel.h> \(code.cu:2\)"),
+        ("parent", "code.cu:22: .*a launch from within a kernel"),
+    ],
+)
+def test_what_cannot_be_emulated_is_refused_by_name_and_line(mixed, name, words):
+    with pytest.raises(NotEmulated, match=words):
+        mixed.get_function(name)(1, 1, [None] * name.count("<"))
+
+
+def test_cublas_is_refused(mixed):
+    with pytest.raises(NotEmulated, match=r"code.cu:23: .*cublasSscal"):
+        mixed.get_host_function("blas")
+
+
+def test_the_files_other_kernels_still_run(mixed):
+    assert result_of(mixed, "twice<float>") == 2
+
+
+def test_a_broken_overload_is_never_passed_over_for_another():
+    code = "__device__ float f(double) { return 1; }\n__device__ float f(float) { return typo; }\n"
+    with pytest.raises(KernelError, match=r"^code.cu:2: error: .*typo"):
+        result_of(wb.CudaModule(code=code + "__global__ void k(float* x) { *x = f(*x); }"))
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("\n__global__ void k(float* x) {\n  *x = y;\n}", r"^code.cu:3: error: .*'y'.*\n    \*x = y;"),
+        ("struct S {};\n__global__ void k(float* x) {\n  atomicAdd((S*)x, S());\n}", r"^code.cu:3: error"),
+        ("struct S {}\n__global__ void k(float* x) {}", r"^code.cu:[12]: error"),
+        ("\n__global__ void k(float* x) {\n  if (x) {\n}", r"^code.cu:2: error: this '{' is never closed"),
+        ("__global__ void k(float* x) {\n  __shared__ int a = 0;\n}", r"^code.cu:2: .*no initialiser"),
+        (
+            "__device__ float f();\n__global__ void k(float* x) { *x = f(); }",
+            r"^code.cu:2: .*f\(\) is declared but not",
+        ),
+        ('\n#include "settings.h"', r"(?s)^code.cu:2:.*settings.h.*include_dirs"),
+        ("#error needs TILE", r"^code.cu:1:.*needs TILE"),
+    ],
+)
+def test_a_compile_error_begins_with_the_users_line(code, words):
+    with pytest.raises(KernelError, match=words):
+        result_of(wb.CudaModule(code=code))
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("twise", "no kernel 'twise'; the source has twice, tensor"),
+        ("twice", "is a template: give its arguments"),
+        ("blas", "use get_host_function"),
+        ("load", "a __device__ function"),
+        ("k; int x", "does not name a function"),
+    ],
+)
+def test_a_wrong_name(mixed, name, words):
+    with pytest.raises(ValueError, match=words):
+        mixed.get_function(name)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "words"),
+    [
+        ({}, TypeError, "either path= or code="),
+        ({"path": "a.cu", "code": ""}, TypeError, "either path= or code="),
+        ({"path": "absent.cu"}, FileNotFoundError, "absent.cu"),
+        ({"path": "__global__ void k() {}"}, ValueError, "pass that as code="),
+        ({"code": b""}, TypeError, "must be a str"),
+        ({"code": "", "include_dirs": ["absent"]}, FileNotFoundError, "include_dirs"),
+        ({"code": "", "defines": {"a b": 1}}, ValueError, "not a macro's name"),
+        ({"code": "", "timeout": 0}, ValueError, "positive"),
+    ],
+)
+def test_wrong_options(arguments, error, words):
+    with pytest.raises(error, match=words):
+        wb.CudaModule(**arguments)
+
+
+def test_code_includes_from_the_current_folder_but_only_in_quotes(tmp_path, monkeypatch):
+    (tmp_path / "math.h").write_text("#define VALUE 5")
+    monkeypatch.chdir(tmp_path)
+    assert result_of(wb.CudaModule(code='#include "math.h"\n__global__ void k(float* x) { *x = fabsf(-VALUE); }')) == 5
+
+
+def test_includes_defines_and_an_edited_header(tmp_path):
+    folder = tmp_path / "my kernels é"
+    (folder / "include").mkdir(parents=True)
+    header, file = folder / "include" / "value.cuh", folder / "k.cu"
+    file.write_bytes(b"// caf\xe9\r\n#include <value.cuh>\r\n__global__ void k(T* x) {\r\n x[AT] = VALUE * N; }\r\n")
+
+    def module(at=0):
+        return wb.CudaModule(
+            file, include_dirs=folder / "include", defines={"T": "float", "N": 2, "AT": at}, checked=True
+        )
+
+    header.write_text("#define VALUE 3")
+    before = module()
+    header.write_text("#define VALUE 4")
+    assert (result_of(before), result_of(module())) == (6, 8)
+    with pytest.raises(wb.KernelFault, match=r"k.cu:4 \| x\[AT\]"):
+        result_of(module(at=1))

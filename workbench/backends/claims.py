@@ -1,0 +1,99 @@
+"""What a user's implementation says of itself: what it accepts, and how it differs from ours."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workbench.core import dtypes as element_types
+from workbench.operations.options import Choice, Flag, integer
+
+
+def _as_call(claim: Any) -> str:
+    """As it would be typed, without the defaults."""
+    fields = [field.name for field in dataclasses.fields(claim) if getattr(claim, field.name) != field.default]
+    return f"wb.{type(claim).__name__}({', '.join(f'{name}={getattr(claim, name)!r}' for name in fields)})"
+
+
+@dataclass(frozen=True, repr=False)
+class Supports:
+    """The calls that an implementation accepts. `verify` makes its cases to fit.
+
+    dtypes: by default, all that the operation takes.
+    batch: False for single matrices only.
+    broadcast: False if all the operands must have the same batch.
+    strided: False for contiguous, aligned arrays only.
+    empty: False if no axis may have length 0.
+    multiple_of, max_size: of every side of every matrix.
+    options: the values that an option may take, as {"trans_b": ["T"]}.
+    """
+
+    dtypes: Any = None
+    batch: bool = True
+    broadcast: bool = True
+    strided: bool = True
+    empty: bool = True
+    multiple_of: int = 1
+    max_size: int | None = None
+    options: Mapping[str, Sequence[Any]] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("batch", "broadcast", "strided", "empty"):
+            Flag().parse(name, getattr(self, name), np.dtype(bool))
+        integer("multiple_of", self.multiple_of, least=1)
+        if self.max_size is not None:
+            integer("max_size", self.max_size, least=self.multiple_of)
+        if self.dtypes is not None:
+            names = [element_types.parse(dtype).name for dtype in _several("dtypes", self.dtypes)]
+            object.__setattr__(self, "dtypes", names)
+        if self.options is not None:
+            if not isinstance(self.options, Mapping):
+                raise TypeError(f'options must be a dict, such as {{"trans_b": ["T"]}}, not {self.options!r}')
+            values = {name: _several(f"options[{name!r}]", given) for name, given in self.options.items()}
+            object.__setattr__(self, "options", values)
+
+    __repr__ = _as_call
+
+
+def _several(name: str, value: Any) -> list:
+    values = list(value) if isinstance(value, (list, tuple, set, range)) else [value]
+    if not values:
+        raise ValueError(f"{name} is empty, so nothing would be checked")
+    return values
+
+
+@dataclass(frozen=True, repr=False)
+class Convention:
+    """How an implementation's right answers differ from ours.
+
+    complex: "torch" for ∂L/∂Re + i·∂L/∂Im, as in PyTorch and Paddle; "jax" for its conjugate.
+    pivot_base: 1 for LAPACK's pivots.
+    cholesky_gradient: the form of a Hermitian input's gradient: "hermitian"; "triangle", all of it in the
+        triangle that is read; or "any" that has the right Hermitian part.
+    """
+
+    complex: str = "torch"
+    pivot_base: int = 0
+    cholesky_gradient: str = "hermitian"
+
+    def __post_init__(self) -> None:
+        Choice("torch", "jax").parse("complex", self.complex, np.dtype(bool))
+        Choice("hermitian", "triangle", "any").parse("cholesky_gradient", self.cholesky_gradient, np.dtype(bool))
+        if self.pivot_base not in (0, 1):
+            raise ValueError(f"pivot_base must be 0 or 1, not {self.pivot_base!r}")
+
+    __repr__ = _as_call
+
+    def conjugated(self, arrays: Sequence[Any]) -> tuple:
+        """Cotangents or gradients, from either complex convention into the other."""
+        flip = self.complex == "jax"
+        return tuple(
+            np.asarray(x.conj()) if flip and isinstance(x, np.ndarray) and x.dtype.kind == "c" else x for x in arrays
+        )
+
+
+def require_kind(name: str, value: Any, kind: type) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(f"{name} must be a wb.{kind.__name__}(...), not {type(value).__name__}")

@@ -1,0 +1,74 @@
+"""Calling a compiled kernel. The other side is kernels/cpu/enter.h."""
+
+import ctypes
+from collections.abc import Callable
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from workbench.backends.cpu.compiler import ENTRY, NativeCompiler, kernel
+from workbench.backends.cpu.threads import allowed_threads
+from workbench.core.arrays import Shape
+
+TRANSPOSED, CONJUGATED, UPPER, UNIT_DIAGONAL, RIGHT_SIDE, SECOND_CONJUGATED = 1, 2, 4, 8, 16, 32
+TRANS_FLAGS = {"N": 0, "T": TRANSPOSED, "C": TRANSPOSED | CONJUGATED, "R": CONJUGATED}
+
+FILES = {
+    "Cholesky": "cholesky.cpp",
+    "CholeskyVjp": "cholesky.cpp",
+    "Eig": "eig.cpp",
+    "EigVjp": "eig.cpp",
+    "Gemm": "gemm.cpp",
+}
+"""The rest are in systems.cpp."""
+LARGEST_UNROLLED = {"Solve": 8, "SolveVjp": 8, "Inv": 8, "InvVjp": 4, "Cholesky": 4, "CholeskyVjp": 4}
+"""Up to these orders loops cost as much as real arithmetic, so a long batch is worth a kernel for its own size."""
+LEAST_UNROLLED_BATCH = 2048
+BYTES_FOR_A_THREAD = 2**19
+"""Of matrices: about what pays for starting one."""
+EFFORT = {"Eig": 32, "EigVjp": 8}
+"""Time for each byte, beside the others'."""
+CACHE_LINE = 64
+
+Entry = Callable[[tuple, int, int], None]
+
+
+def new_output(shape: Shape, dtype: np.dtype) -> np.ndarray:
+    """A large one starts on a cache line, as NumPy's own do not: a vector stored across two costs twice as much."""
+    size = prod(shape) * dtype.itemsize
+    if size < BYTES_FOR_A_THREAD:
+        return np.empty(shape, dtype)
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
+
+
+class Native:
+    def __init__(self, sources: Path) -> None:
+        self.compiler = NativeCompiler(sources)
+        self._entries: dict[tuple, Entry] = {}
+
+    def in_lanes(
+        self, name: str, arrays: tuple, flags: int, dtype: np.dtype, n: int, count: int, sides: int = 0
+    ) -> None:
+        if count >= LEAST_UNROLLED_BATCH and n <= LARGEST_UNROLLED.get(name, 0) and dtype.kind == "f":
+            key: tuple = ("InLanes", name, dtype, n, int(sides == 1))
+        else:
+            key = ("InLanes", name, dtype)
+        worth = count * n * max(n, sides) * dtype.itemsize * EFFORT.get(name, 1) // BYTES_FOR_A_THREAD
+        (self._entries.get(key) or self._load(key))(arrays, flags, min(worth, allowed_threads()) if worth > 1 else 1)
+
+    def in_library(self, name: str, arrays: tuple, flags: int, dtype: np.dtype) -> None:
+        key = ("InLibrary", name, dtype)
+        (self._entries.get(key) or self._load(key))(arrays, flags, 1)
+
+    def _load(self, key: tuple) -> Entry:
+        """With no lock, which a fork could inherit held: at worst two threads compile the same kernel."""
+        runner, name, *settings = key
+        file = "library.cpp" if runner == "InLibrary" else FILES.get(name, "systems.cpp")
+        compiled = self.compiler.get(kernel(file, f"{runner}<{name}>", *settings))
+        # PyDLL keeps the GIL while the kernel reads its arguments; the kernel then releases it.
+        entry = getattr(ctypes.PyDLL(str(compiled.path)), ENTRY)
+        entry.argtypes, entry.restype = (ctypes.py_object, ctypes.c_int, ctypes.c_int), None
+        self._entries[key] = entry
+        return entry

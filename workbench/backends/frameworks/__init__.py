@@ -1,0 +1,1 @@
+"""The catalogue in PyTorch's, JAX's and Paddle's own functions, for auditing them."""

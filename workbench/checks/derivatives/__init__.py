@@ -1,0 +1,1 @@
+"""Verdicts on gradients, against reference rules and finite differences."""

@@ -1,0 +1,190 @@
+"""The two witnesses to a gradient, both in double precision: the reference rule, and finite differences.
+
+Neither looks at the gradient under test, so a noisy gradient cannot widen its own allowance.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench import backends
+from workbench.cases.draw import Draw
+from workbench.checks.derivatives.differences import NOISE_MARGIN, Slope, slope
+from workbench.checks.trial import per_item
+from workbench.core import dtypes
+from workbench.core.arrays import Shape, broadcast_axes, cast, lift
+from workbench.operations.operation import Operation, Options
+
+SHORT_SUM = 64
+FEW_ENTRIES = 16
+EPS = dtypes.eps(dtypes.FLOAT64)
+UNDERFLOW_NOISE = 2.0**-1064
+"""A thousand of the smallest subnormal steps."""
+
+
+class Testimony(NamedTuple):
+    """About one input. All but the first two have an entry for each matrix of its batch."""
+
+    gradient: np.ndarray
+    direction: np.ndarray
+    """Of unit length for each matrix."""
+    slope: Slope
+    """Of the loss along that direction."""
+    allowance: np.ndarray
+    """The error in one entry that rounding in the case's dtype accounts for."""
+    size: np.ndarray
+    """Of the gradient's largest entry."""
+
+
+class Witnesses:
+    def __init__(
+        self,
+        op: Operation,
+        options: Options,
+        inputs: tuple,
+        outputs: tuple,
+        cotangents: tuple,
+        rng: np.random.Generator,
+    ) -> None:
+        """`outputs` only settle the forward function's discrete choices, such as pivots and order."""
+        self.op, self.options, self.rng = op, options, rng
+        self.given = inputs, outputs, cotangents
+        self.dtype, self.scipy = inputs[0].dtype, backends.get("scipy")
+        self.needs = tuple(not dtypes.is_integer(x.dtype) for x in inputs)
+        self.inputs, self.cotangents = tuple(map(lift, inputs)), tuple(map(lift, cotangents))
+        shapes = [x.shape for x in inputs]
+        self.batches, self.batch = op.batches(shapes, options), op.contract(shapes, self.dtype, options)[0]
+        self.forward = op.smooth_near(outputs, options) or (lambda *x: op.forward(self.scipy, x, options)[0])
+        self.outputs = self.forward(*self.inputs)
+        self.gradients = self._rule(self.inputs, self.outputs, self.cotangents)
+        self.rounding = op.rounding(self.inputs, options)
+        # One draw can cancel by luck when there are only a few entries to look at.
+        few = any(prod(x.shape[len(batch) :]) < FEW_ENTRIES for x, batch in zip(inputs, self.batches, strict=True))
+        self.draws = 6 if few else 3
+
+    def testify(self, place: int) -> Testimony:
+        x, batch = self.inputs[place], self.batches[place]
+        direction = self.op.admissible_step(place, x, Draw(self.rng, x.dtype).normal(x.shape))
+        direction = direction / _spread(np.sqrt(per_item(np.add, abs(direction) ** 2, batch)), x)
+        size = _largest(self.gradients[place], batch)
+        return Testimony(
+            self.gradients[place],
+            direction,
+            self._slope(place, direction),
+            self._allowance(place, size),
+            size,
+        )
+
+    def typical_size(self, place: int) -> np.ndarray:
+        """The gradient's size under other cotangents, for when these happen to cancel."""
+        sizes = []
+        for _ in range(8):
+            others = tuple(None if y is None else Draw(self.rng, y.dtype).normal(y.shape) for y in self.cotangents)
+            sizes.append(_largest(self._rule(self.inputs, self.outputs, others)[place], self.batches[place]))
+        return np.max(sizes, axis=0)
+
+    def _rule(self, inputs: tuple, outputs: tuple, cotangents: tuple) -> tuple:
+        return self.op.backward(self.scipy, inputs, outputs, cotangents, self.needs, self.options)
+
+    def _jitter(self, arrays: Sequence, eps: float, magnitudes: Sequence | None = None) -> tuple:
+        def move(x: np.ndarray, magnitude: np.ndarray) -> np.ndarray:
+            if dtypes.is_complex(x.dtype):
+                return np.asarray(x + magnitude * self.rng.uniform(-eps, eps, (*x.shape, 2)).view(complex)[..., 0])
+            return np.asarray(x + magnitude * self.rng.uniform(-eps, eps, x.shape))
+
+        return tuple(
+            x
+            if x is None or dtypes.is_integer(x.dtype)
+            else move(x, abs(x) if magnitudes is None else magnitudes[place])
+            for place, x in enumerate(arrays)
+        )
+
+    @cached_property
+    def _shaken(self) -> list[tuple]:
+        """The gradients with inputs, outputs and cotangents each moved by a rounding error of the case's dtype."""
+        eps, samples = dtypes.eps(self.dtype), []
+        for _ in range(self.draws):
+            inputs = self._jitter(self.inputs, eps, self.rounding)
+            samples.append(
+                self._rule(inputs, self._jitter(self.forward(*inputs), eps), self._jitter(self.cotangents, eps))
+            )
+        return samples
+
+    @cached_property
+    def _in_own_precision(self) -> tuple:
+        inputs, outputs, cotangents = self.given
+        return self._rule(
+            inputs,
+            tuple(cast(y, like.dtype) for y, like in zip(self.outputs, outputs, strict=True)),
+            cotangents,
+        )
+
+    def _allowance(self, place: int, size: np.ndarray) -> np.ndarray:
+        x, exact, batch = self.inputs[place], self.gradients[place], self.batches[place]
+        sensitivity = np.max([_largest(sample[place] - exact, batch) for sample in self._shaken], axis=0)
+        floor = dtypes.eps(self.dtype) * (size + dtypes.smallest_normal(self.dtype) * (size > 0))
+        # The errors of a long sum outgrow the sensitivity of its terms, unless it is kept in a wider type.
+        longest = max(max(y.shape[len(self.batch) :], default=1) for y in self.outputs)
+        terms = max(longest * max(prod(self.batch) // prod(batch), 1), self.outputs[0].size // x.size)
+        growth = 1 if self.dtype in dtypes.HALF or not self._sums(place) else max(1, (terms / SHORT_SUM) ** 0.5)
+        own_error = _largest(lift(self._in_own_precision[place]) - exact, batch)
+        return np.maximum(growth * np.maximum(sensitivity, floor), 2 * own_error)
+
+    def _sums(self, place: int) -> bool:
+        return self.op.structure != "data" or self.outputs[0].size > self.inputs[place].size
+
+    def _loss_terms(self, outputs: Sequence[np.ndarray], others: Sequence) -> list[np.ndarray]:
+        return [
+            y_bar.conj() * (y - other)
+            for y_bar, y, other in zip(self.cotangents, outputs, others, strict=True)
+            if y_bar is not None
+        ]
+
+    def _gather(self, terms: Sequence[np.ndarray], batch: Shape) -> np.ndarray:
+        """Adds up the terms that each matrix of an input has a hand in."""
+        total = np.asarray(sum(per_item(np.add, term, self.batch) for term in terms))
+        return total if batch == self.batch else total.sum(axis=tuple(broadcast_axes(self.batch, batch))).reshape(batch)
+
+    def _norm(self, terms: Sequence[np.ndarray], batch: Shape) -> np.ndarray:
+        """Squared in long double, whose range holds the square of any double."""
+        squares = [np.square(abs(term), dtype=np.longdouble) for term in terms]
+        return np.sqrt(self._gather(squares, batch)).astype(np.float64)
+
+    @cached_property
+    def _noise_terms(self) -> list[np.ndarray]:
+        """The loss's own rounding, and how it moves when the inputs change in their last digit."""
+        terms = [EPS * term for term in self._loss_terms(self.outputs, [0] * len(self.outputs))]
+        for _ in range(2):
+            terms += self._loss_terms(self.forward(*self._jitter(self.inputs, 2 * EPS, self.rounding)), self.outputs)
+        return terms
+
+    def _slope(self, place: int, direction: np.ndarray) -> Slope:
+        x, batch = self.inputs[place], self.batches[place]
+        noise, reach = self._norm(self._noise_terms, batch), per_item(np.fmax, abs(x), batch)
+        noise, reach = noise + UNDERFLOW_NOISE, np.where(reach > 0, reach, 1)
+        move = _spread(reach, x) * direction
+
+        def change(step: float) -> list[np.ndarray]:
+            moved = (*self.inputs[:place], np.asarray(x + step * move), *self.inputs[place + 1 :])
+            return self._loss_terms(self.forward(*moved), self.outputs)
+
+        def rise(step: float) -> tuple[np.ndarray, np.ndarray]:
+            pairs = list(zip(change(step), change(-step), strict=True))
+            rises, bends = [up - down for up, down in pairs], [up + down for up, down in pairs]
+            size = self._norm(rises, batch)
+            # Steps that stride over a pole can agree with one another, but both their ends lie to one side.
+            straight = self._norm(bends, batch) <= size / 2 + NOISE_MARGIN * noise
+            return np.where(straight, self._gather(rises, batch).real, np.nan), noise + EPS * size
+
+        return slope(rise).per_unit(reach)
+
+
+def _largest(x: np.ndarray, batch: Shape) -> np.ndarray:
+    return per_item(np.maximum, abs(x), batch)
+
+
+def _spread(per_matrix: np.ndarray, like: np.ndarray) -> np.ndarray:
+    return np.reshape(per_matrix, np.shape(per_matrix) + (1,) * (like.ndim - np.ndim(per_matrix)))

@@ -1,0 +1,49 @@
+"""The command line. Exit status: 0 pass, 1 fail, 2 bad usage or input, 3 inconclusive."""
+
+import argparse
+import importlib
+import io
+import pkgutil
+import sys
+from collections.abc import Sequence
+
+from workbench.cli import commands
+from workbench.cli.console import BAD_INPUT, INTERRUPTED
+from workbench.core.errors import BackendUnavailable, KernelError
+from workbench.reports.wording import printable
+from workbench.version import __version__
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    parser = _parser()
+    parsed, rest = parser.parse_known_args(arguments)
+    if hasattr(parsed, "ops"):  # argparse does not gather positionals that follow an option
+        parsed.ops += [word for word in rest if not word.startswith("-")]
+        rest = [word for word in rest if word.startswith("-")]
+    if rest and not hasattr(parsed, "passes_on"):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    parsed.rest = rest
+    try:
+        return parsed.run(parsed)
+    except (ValueError, TypeError, OSError, MemoryError, BackendUnavailable, KernelError) as error:
+        print("workbench: " + "\n".join(map(printable, str(error).splitlines())), file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("workbench: interrupted", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "workbench",
+        description="Verify CUDA kernels for batched linear algebra, and their gradients.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"linalg-workbench {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(subparsers)
+    return parser

@@ -1,0 +1,26 @@
+"""`workbench info`."""
+
+import argparse
+from typing import Any
+
+from workbench import backends
+from workbench.cli.console import show
+from workbench.core.resources import cache_folder
+from workbench.verification import provenance
+
+
+def register(commands: Any) -> None:
+    commands.add_parser("info", help="say what can run on this machine, and why the rest cannot").set_defaults(run=run)
+
+
+def run(parsed: argparse.Namespace) -> int:
+    lines = [provenance.versions(), provenance.hardware(), f"kernel cache: {cache_folder()}", ""]
+    for name in backends.NAMES:
+        if reason := backends.why_unavailable(name):
+            lines.append(f"{name:9} no   {reason.partition('cannot run: ')[2]}")
+        else:
+            backend = backends.get(name)
+            lines.append(f"{name:9} yes  {backend.description}")
+            lines += [f"{'':14} {label}: {text}" for label, text in backend.provenance().items()]
+    show("\n".join(lines))
+    return 0

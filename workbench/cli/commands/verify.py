@@ -1,0 +1,113 @@
+"""`workbench verify`."""
+
+import argparse
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from typing import Any
+
+from workbench import backends
+from workbench.cli.console import EXIT_STATUS, INTERRUPTED, show
+from workbench.cli.loading import load_object
+from workbench.core import dtypes
+from workbench.frameworks.libraries import KINDS
+from workbench.reports.saving import SUFFIXES, check_destination
+from workbench.reports.wording import printable
+from workbench.verification.verify import CHECKS, verify
+
+CONNECTION_SECONDS = 10
+
+
+def register(commands: Any) -> None:
+    command = commands.add_parser(
+        "verify",
+        help="check operations and their gradients",
+        epilog="Exit status: 0 pass, 1 fail, 2 bad usage or input, 3 inconclusive.",
+        allow_abbrev=False,
+    )
+    command.set_defaults(run=run)
+    add = command.add_argument
+    add("ops", nargs="*", metavar="OP", help="default: all of them")
+    add(
+        "--backend",
+        action="append",
+        metavar="B",
+        help=f"{', '.join(backends.NAMES)} or all; default: cuda, or emulator without a GPU",
+    )
+    add("--forward", metavar="pkg:fn", help="your own forward pass for one operation; file.py:fn will do too")
+    add("--vjp", metavar="pkg:fn", help="your own vjp(inputs, outputs, cotangents, **options)")
+    add("--arrays", choices=KINDS, default="numpy", help="the kind of array that yours take")
+    add("--supports", metavar="pkg:name", help="a wb.Supports: what yours accept")
+    add("--convention", metavar="pkg:name", help="a wb.Convention: how yours differ from ours")
+    add("--dtype", action="append", metavar="D", help=f"{dtypes.names(dtypes.ALL)}; may be repeated")
+    add(
+        "--matrix",
+        action="append",
+        metavar="FILE",
+        help="Matrix Market, .npy, .npz, .mat, CSV or text, in place of the built-in cases; may be repeated",
+    )
+    add("--case", action="append", metavar="ID", help="a case id, or a glob over ids; may be repeated")
+    add("--exclude", action="append", metavar="GLOB", help="cases to leave out; may be repeated")
+    add("--check", choices=CHECKS, help="only the one or the other")
+    add(
+        "--level",
+        choices=("quick", "full"),
+        default="quick",
+        help="full adds more sizes and the very large cases",
+    )
+    add("--seed", type=int, default=0, metavar="N")
+    add("--checked", action="store_true", help="look for memory faults and races in our kernels, on the emulator")
+    add("--waive", action="append", metavar="FILE", help="a TOML file of known failures; may be repeated")
+    add("--timeout", type=float, default=60, metavar="SECONDS", help="for one call of foreign code; default: 60")
+    add("--no-isolate", action="store_true", help="run foreign code in this process, for a debugger")
+    add("--scheduler", metavar="ADDRESS", help="spread the cases over a Dask cluster")
+    add(
+        "--report",
+        action="append",
+        metavar="FILE",
+        help=f"also write the report ({', '.join(SUFFIXES)}); may be repeated",
+    )
+
+
+def run(parsed: argparse.Namespace) -> int:
+    for path in parsed.report or []:
+        check_destination(path)  # now, not after the run
+    theirs = {name: getattr(parsed, name) for name in ("forward", "vjp", "supports", "convention")}
+    loaded = {name: load_object(reference) for name, reference in theirs.items() if reference is not None}
+    with _cluster(parsed.scheduler) as executor:
+        report = verify(
+            parsed.ops or None,
+            backend="all" if parsed.backend == ["all"] else parsed.backend,
+            arrays=parsed.arrays,
+            dtypes=parsed.dtype,
+            matrices=parsed.matrix,
+            cases=parsed.case,
+            exclude=parsed.exclude,
+            checks=parsed.check,
+            level=parsed.level,
+            seed=parsed.seed,
+            waive=parsed.waive,
+            checked=parsed.checked,
+            isolate=not parsed.no_isolate,
+            timeout=parsed.timeout,
+            executor=executor,
+            **loaded,
+        )
+    show(str(report))
+    for path in parsed.report or []:
+        report.save(path)
+        show(f"\nWrote {printable(path)}")
+    return INTERRUPTED if report.partial else EXIT_STATUS[report.status]
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs Dask's `distributed`; the [dask] extra brings it") from None
+    with Client(address, timeout=CONNECTION_SECONDS) as client:
+        yield client.get_executor(pure=False)

@@ -1,0 +1,1 @@
+"""Arrays, dtypes, errors, limits and LAPACK: what every other room stands on."""

@@ -1,0 +1,1 @@
+"""Why a check failed: found by running it again on simpler cases."""

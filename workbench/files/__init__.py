@@ -1,0 +1,1 @@
+"""Reading users' matrix files, for `load_matrix`."""

@@ -1,0 +1,1 @@
+"""One adapter for each array library. Everything above sees only NumPy's arrays."""

@@ -1,0 +1,56 @@
+"""What a launch asked of memory, line by line. These are counts, and no time can be read from them."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from workbench.core.errors import BackendUnavailable, KernelError
+from workbench.gpu.emulator.lines import line_table
+from workbench.gpu.emulator.program import Program
+from workbench.gpu.nvidia.module_nvrtc import compile_for_gpu
+from workbench.gpu.source.preprocessing import EMULATED_ARCHITECTURE, Source
+from workbench.gpu.source.tokens import Place
+
+_GLOBAL = {
+    "global_requests": "requests",
+    "global_bytes_read": "bytes_read",
+    "global_bytes_written": "bytes_written",
+    "sectors": "sectors",
+    "fewest_sectors": "fewest_sectors",
+}
+_SHARED = {
+    "shared_requests": "requests",
+    "shared_bytes_read": "bytes_read",
+    "shared_bytes_written": "bytes_written",
+    "bank_conflicts": "bank_conflicts",
+}
+_RESOURCES = {"registers": "registers", "spilled_bytes": "spilled_bytes", "static_shared_bytes": "shared_bytes"}
+LABEL = "counts, not times"
+
+
+def cost_table(sites: list[dict[str, Any]], library: Path, source: Source) -> pd.DataFrame:
+    table, by_line = line_table(library), defaultdict[Place, Counter](Counter)
+    for site in sites:
+        places = table.places(site["chain"], source.owns) or [Place("unknown", 0)]
+        columns = _SHARED if site["shared"] else _GLOBAL
+        by_line[places[0]].update({column: site[counted] for column, counted in columns.items()})
+    rows = [
+        (Path(place.file).name, place.line, source.line(place), *(counts[column] for column in (*_GLOBAL, *_SHARED)))
+        for place, counts in sorted(by_line.items())
+    ]
+    return pd.DataFrame(rows, columns=pd.Index(["file", "line", "source", *_GLOBAL, *_SHARED], name=LABEL))
+
+
+def with_resources(frame: pd.DataFrame, program: Program, expression: str) -> pd.DataFrame:
+    """Adds what NVRTC gives the whole kernel, or leaves it missing with the reason in `attrs["nvrtc"]`."""
+    try:
+        details = compile_for_gpu(program, expression, EMULATED_ARCHITECTURE).details
+        frame.attrs["nvrtc"] = f"compiled for sm_{EMULATED_ARCHITECTURE}"
+    except (BackendUnavailable, KernelError) as error:
+        details = None
+        frame.attrs["nvrtc"] = str(error)
+    for column, name in _RESOURCES.items():
+        frame[column] = pd.array([details and details.get(name, 0)] * len(frame), "Int64")
+    return frame

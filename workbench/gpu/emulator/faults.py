@@ -1,0 +1,232 @@
+"""Puts the supervisor's account of a failure into words, as an exception."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from workbench.core.errors import KernelError, KernelFault, NotEmulated
+from workbench.gpu import limits
+from workbench.gpu.emulator.lines import line_table
+from workbench.gpu.source.preprocessing import Source
+from workbench.gpu.source.tokens import Place, segments
+
+_NULL_PAGES = 2**24
+_USE_CHECKED = "checked=True says more"
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a failure is read against."""
+
+    function: str
+    library: Path
+    source: Source
+    timeout: float | None
+    checked: bool
+    text: str = ""
+    """What was compiled, to which the compiler's columns refer."""
+    null_arguments: Sequence[str] = ()
+
+
+def exception_for(failure: dict[str, Any], context: Context) -> BaseException:
+    if failure["what"] == "interrupted":
+        return KeyboardInterrupt()
+    if failure["what"] == "no-memory":
+        return MemoryError(f"the emulator has no memory left to run {context.function}")
+    account = _Account(failure, context)
+    if refusal := account.refusal():
+        return ValueError(account.with_source(f"a GPU would refuse to launch {account.kernel}: {refusal}"))
+    if failure["what"] == "nested-launch":
+        return NotEmulated(account.with_source(f"{account.where(0)}: a launch from within a kernel cannot be emulated"))
+    if error := account.error():
+        return KernelError(account.with_source(f"{account.function}: {error}"))
+    kind, words = account.fault()
+    lines = tuple(sorted({places[0].line for places in account.places if places}))
+    return KernelFault(account.with_source(f"{kind} in {account.function}: {words}"), kind, lines)
+
+
+class _Account:
+    def __init__(self, failure: dict[str, Any], context: Context) -> None:
+        self.facts, self.context = failure, context
+        self.what, self.number, self.parties = failure["what"], failure["number"], failure["parties"]
+        self.kernel = failure["kernel"]
+        on_host = not self.kernel or all(party["block"] < 0 for party in self.parties)
+        self.function = context.function if on_host else self.kernel
+        table = line_table(context.library)
+        if self.what == "out-of-bounds" and not context.checked and not on_host:
+            del self.parties[0]["chain"][1:]  # where the optimiser has lost the line, a caller's would mislead
+        self.places = [table.places(party["chain"], context.source.owns) for party in self.parties]
+        if self.what == "different-barriers":
+            first, second = self.places
+            while len(first) > 1 and len(second) > 1 and first[0] == second[0]:  # one helper, called from two places
+                del first[0], second[0]
+
+    def with_source(self, message: str) -> str:
+        shown = dict.fromkeys(place for places in self.places for place in places[:3])
+        return "\n".join([message, *(f"    {place} | {self.context.source.line(place)}" for place in shown)])
+
+    def where(self, party: int) -> str:
+        return str(self.places[party][0]) if self.places[party] else "an unknown line"
+
+    def who(self, party: int) -> str:
+        found = self.parties[party]
+        if found["block"] < 0:
+            return "the host"
+        thread, block = _index(found["thread"], self.facts["block"]), _index(found["block"], self.facts["grid"])
+        return f"thread {thread} of block {block}"
+
+    def does(self, party: int, what: str) -> str:
+        verb = {"update": "atomically updates", "access": "accesses"}.get(
+            action := self.parties[party]["action"], f"{action}s"
+        )
+        return f"{self.who(party)} {verb} {what} at {self.where(party)}"
+
+    def refusal(self) -> str | None:
+        allow = "set the kernel's max_dynamic_shared_size_bytes, or call cudaFuncSetAttribute"
+        default, most = f"{limits.DEFAULT_SHARED_BYTES:,}", f"{limits.MOST_SHARED_BYTES:,}"
+        grid, block = tuple(self.facts["grid"]), tuple(self.facts["block"])
+        return {
+            "shape": limits.why_refused(grid, block),
+            "launch-bounds": f"its __launch_bounds__ allow {self.number} threads in a block, not {block}",
+            "static-shared": f"it has {self.number:,} bytes of static shared memory, and may have {default}",
+            "shared": f"it needs {self.number:,} bytes of shared memory, and no card gives a block more than {most}",
+            "shared-not-allowed": f"it needs {self.number:,} bytes of shared memory; for more than {default}, {allow}",
+        }.get(self.what)
+
+    def error(self) -> str | None:
+        text = self.facts["text"]
+        if self.what == "exception":
+            return f"it threw a C++ exception: {text}"
+        words = {
+            "assertion": f"fails the assertion `{text}`",
+            "stopped": f"stops, because {text},",
+            "exit": f"calls exit({self.number})",
+            "division": "divides an integer by zero",
+            "aborted": "aborts",
+            "stack": "overflows its 256 KiB of stack",
+            "kernel-called": "calls a kernel without <<<…>>>",
+            "bad-access": "makes a misaligned or wild access",
+        }.get(self.what)
+        return words and f"{self.who(0)} {words} at {self.where(0)}{self._hint()}"
+
+    def _hint(self) -> str:
+        return (
+            f"; {_USE_CHECKED}"
+            if not self.context.checked
+            and self.what in ("bad-access", "out-of-bounds", "stray-write", "deadlock", "timeout")
+            else ""
+        )
+
+    def fault(self) -> tuple[str, str]:
+        kind, words = self._memory_fault() or self._waiting_fault()
+        return kind, words + self._hint()
+
+    def _memory_fault(self) -> tuple[str, str] | None:
+        match self.what:
+            case "out-of-bounds":
+                return "out-of-bounds", f"{self.does(0, self._element())}{self._bounds()}"
+            case "stray-write":
+                return "out-of-bounds", f"something wrote {self._element()}{self._bounds()}"
+            case "subscript":
+                extent = re.search(r"\[(\d+)\]", self.facts["text"])
+                bounds = f", but that subscript must be from 0 to {int(extent[1]) - 1}" if extent else ""
+                return "out-of-bounds", f"{self.who(0)} uses {self._subscripted()} at {self.where(0)}{bounds}"
+            case "misaligned":
+                size = self.facts["size"]
+                return "misaligned", (
+                    f"{self.does(0, self._element())} as a type that needs {size}-byte alignment, "
+                    f"but it lies {self.facts['address'] % size} bytes past that"
+                )
+            case "uninitialised":
+                return "uninitialised", f"{self.does(0, self._element())}, which no thread of its block has written"
+            case "race":
+                return "race", f"{self.does(0, self._element())}, and {self.does(1, 'it')}, {self._missing_order()}"
+        return None
+
+    def _waiting_fault(self) -> tuple[str, str]:
+        match self.what:
+            case "timeout":
+                unit = "block" if self.parties[0]["block"] >= 0 else "host code"
+                return "timeout", (
+                    f"{self.who(0)} is still at {self.where(0)} after {self.context.timeout:g} s of CPU time in this "
+                    f"{unit}. If the loop does end, raise the module's timeout"
+                )
+            case "barrier-skipped":
+                return "barrier", f"{self.who(0)} waits at {self.where(0)}, but {self.who(1)} ends without reaching it"
+            case "not-in-mask":
+                return (
+                    "barrier",
+                    f"{self.who(0)} is not in the mask {self.number:#010x} that it gives at {self.where(0)}",
+                )
+        waits = " while ".join(f"{self.who(party)} waits at {self.where(party)}" for party in range(len(self.parties)))
+        return "barrier", f"its threads wait at different barriers: {waits}"
+
+    def _missing_order(self) -> str:
+        first, second = self.parties
+        if first["block"] != second["block"]:
+            return "and nothing orders two blocks"
+        if first["thread"] // 32 == second["thread"] // 32:
+            return "with no __syncwarp() or __syncthreads() between them"
+        return "with no __syncthreads() between them"
+
+    def _region(self) -> tuple[str, int, int, int] | None:
+        """The name, the offset into it and its length, in bytes, and the size of an element."""
+        if (region := self.facts.get("region")) is None:
+            return None
+        name = region["name"]
+        if "," in name:  # cudaMalloc's arguments, as they were written
+            name = re.sub(r"\([^()]*\*\s*\)|\w+_cast<[^>]*>|[&()\s]", "", name).partition(",")[0]
+        element = region["element"] or min(self.facts["size"] or 1, 16)
+        return name, self.facts["address"] - region["begin"], region["bytes"], element
+
+    def _element(self) -> str:
+        if (region := self._region()) is None:
+            address, nulls = self.facts["address"], self.context.null_arguments
+            if address < _NULL_PAGES:
+                return "memory through a null pointer" + (f" (None was passed for {', '.join(nulls)})" if nulls else "")
+            return "memory outside every argument, shared array and allocation"
+        name, offset, length, element = region
+        if self.what == "out-of-bounds" and 0 <= offset < length:  # a wide access that begins inside
+            offset = length
+        index, inner = offset // element, list[int]()
+        for extent in reversed(self.facts["region"]["inner"]):
+            index, within = divmod(index, extent)
+            inner.insert(0, within)
+        subscripts = "".join(f"[{k}]" for k in (index, *inner)) if length != element or offset else ""
+        return "shared " * (self.facts["region"]["shared"] and "shared" not in name) + name + subscripts
+
+    def _bounds(self) -> str:
+        if (region := self._region()) is None:
+            return ""
+        name, _, length, element = region
+        count = length // element
+        return f", but {name} has {count:,} element{'s' * (count != 1)} ({length:,} bytes)"
+
+    def _subscripted(self) -> str:
+        """Such as `tile[ty][32]`. g++ points at the closing bracket, and clang at the name."""
+        line = _compiled_line(self.context.text, self.places[0][0]) if self.places[0] else ""
+        column = self.facts["size"] - 1
+        if line[column : column + 1] == "]":
+            depth, opening = 1, column
+            while depth and opening:
+                opening -= 1
+                depth += (line[opening] == "]") - (line[opening] == "[")
+            name = re.search(r"\w+(?:\.\w+|->\w+|\[[^\[\]]*\])*$", line[:opening].rstrip())
+        else:
+            name = re.match(r"\w+(?:\.\w+|->\w+)*", line[column:])
+        return f"{name[0]}[{self.number}]" if name else f"index {self.number} of an array of {self.facts['text']}"
+
+
+def _index(number: int, extents: Sequence[int]) -> tuple[int, int, int]:
+    return number % extents[0], number // extents[0] % extents[1], number // (extents[0] * extents[1])
+
+
+def _compiled_line(text: str, place: Place) -> str:
+    for segment in segments(text) if text else ():
+        if segment.place.file == place.file and segment.place.line <= place.line:
+            lines = text[segment.start : segment.end].split("\n")[place.line - segment.place.line :]
+            if lines and lines[0].strip():
+                return lines[0]
+    return ""

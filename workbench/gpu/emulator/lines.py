@@ -1,0 +1,59 @@
+"""From addresses in a compiled library to lines of its source."""
+
+import bisect
+import functools
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from workbench.gpu.source.tokens import Place
+
+# A struct's implicit copy has the line of the struct, but belongs to whoever asked for the copy.
+_COPIES = re.compile(r"(C[12]|aS)E(RV?K?|O)S\d*_$")
+
+
+class LineTable:
+    def __init__(self, library: Path) -> None:
+        from elftools.elf.elffile import ELFFile
+
+        with library.open("rb") as stream:
+            elf = ELFFile(stream)
+            self._copies = [
+                range(symbol["st_value"], symbol["st_value"] + symbol["st_size"])
+                for symbol in elf.get_section_by_name(".symtab").iter_symbols()
+                if _COPIES.search(symbol.name)
+            ]
+            dwarf, rows = elf.get_dwarf_info(), []
+            for unit in dwarf.iter_CUs():
+                program = dwarf.line_program_for_CU(unit)
+                if program["version"] > 4:  # the C library's own start-up code
+                    continue
+                folders = [b"", *program["include_directory"]]
+                files = [
+                    os.fsdecode(os.path.join(folders[file.dir_index], file.name)) for file in program["file_entry"]
+                ]
+                sequence = []
+                for state in (entry.state for entry in program.get_entries() if entry.state):
+                    sequence.append((state.address, not state.end_sequence, Place(files[state.file - 1], state.line)))
+                    if state.end_sequence:
+                        rows += sequence if sequence[0][0] else []  # the linker leaves what it discards at 0
+                        sequence = []
+        rows.sort(key=lambda row: row[:2])
+        self._addresses = [address for address, _, _ in rows]
+        self._places = [place if is_code else None for _, is_code, place in rows]
+
+    def places(self, chain: Sequence[int], is_users: Callable[[str], bool]) -> list[Place]:
+        """The user's own lines in a call chain, innermost first."""
+        found = []
+        for address in chain:
+            row = bisect.bisect_right(self._addresses, address) - 1
+            place = self._places[row] if row >= 0 else None
+            if place and place.line and is_users(place.file) and not any(address in span for span in self._copies):
+                found.append(place)
+        return list(dict.fromkeys(found))
+
+
+@functools.lru_cache(maxsize=16)
+def line_table(library: Path) -> LineTable:
+    return LineTable(library)

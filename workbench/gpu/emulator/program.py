@@ -1,0 +1,134 @@
+"""Builds one function of a user's source for the emulator, or says why that cannot be done."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbench.core.errors import KernelError, NotEmulated
+from workbench.gpu.emulator.diagnostics import Complaint, Diagnostics
+from workbench.gpu.emulator.host_compiler import EXPORT
+from workbench.gpu.emulator.supervised_compiler import BuildFailed, supervised_compiler
+from workbench.gpu.source.declarations import Declaration, Outline
+from workbench.gpu.source.preprocessing import Source, for_emulator
+from workbench.gpu.source.request import NoSuchFunction, Request, request_for
+from workbench.gpu.source.rewriting import Refusal, Rewriter, function_bodies
+from workbench.gpu.source.tokens import Place, Tokens
+
+ENTRY = "wb_entry"
+_MOST_ATTEMPTS = 6
+
+
+@dataclass(frozen=True)
+class Built:
+    path: Path
+    text: str
+    has_variables: bool
+
+
+class Program:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.compiler = supervised_compiler()
+        preprocessed = for_emulator(source, self.compiler)
+        self.lacking = preprocessed.stood_in_for
+        self.outline = Outline(Tokens(preprocessed.text))
+
+    def request(self, expression: str, is_kernel: bool) -> Request:
+        try:
+            return request_for(self.outline, expression, is_kernel)
+        except NoSuchFunction:
+            self._look_for_a_syntax_error(expression)
+            raise
+
+    def _look_for_a_syntax_error(self, expression: str) -> None:
+        """A missing semicolon can hide the function after it."""
+        tokens, name = self.outline.tokens, re.split(r"[<(]", expression)[0].rpartition(":")[2].strip()
+        around = [found for found in self.outline.declarations if any(tokens[at] == name for at in found.head)]
+        if around:
+            _Build(self, expression, {name}.union(*(found.names for found in around)), around).run("", checked=False)
+
+    def build(self, request: Request, checked: bool) -> Built:
+        export = (
+            f"{request.preamble}\n{EXPORT} wb_emulator::Exported {ENTRY} = wb_emulator::exported<{request.pointer}>;"
+        )
+        return _Build(self, request.expression, request.words, [request.function], request.rivals).run(export, checked)
+
+    def build_variable(self, name: str) -> Built:
+        export = f"{EXPORT} wb_emulator::Exported {ENTRY} = wb_emulator::exported_variable<decltype({name})>;"
+        return _Build(self, name, set(name.split("::")), []).run(export, checked=False)
+
+
+class _Build:
+    """What a name leads to may never be called: an overload, a method. So a function that does not compile is given a
+    body that cannot be linked, and its error is raised only if the linker finds that it is needed."""
+
+    def __init__(
+        self,
+        program: Program,
+        title: str,
+        words: set[str],
+        wanted: Sequence[Declaration],
+        rivals: Sequence[Declaration] = (),
+    ) -> None:
+        self.program, self.tokens, self.words, self.wanted = program, program.outline.tokens, words, wanted
+        self.diagnostics = Diagnostics(title, program.source, program.lacking)
+        self.dropped = set(rivals)
+        self.broken: dict[int, Refusal] = {}
+        """By the opening brace of the body."""
+
+    def run(self, export: str, checked: bool) -> Built:
+        outline, errors = self.program.outline, []
+        for _ in range(_MOST_ATTEMPTS):
+            kept = outline.needed_by(self.words, self.dropped)
+            # A counted loop lets other threads run, which one that spins on a flag needs.
+            spins = any(self.tokens[at] == "volatile" for declaration in kept for at in declaration.span)
+            rewriter = Rewriter(outline, kept, count_loops=checked or spins)
+            for body, refusal in self.broken.items():
+                if any(body in declaration.span for declaration in kept):
+                    rewriter.refuse_body(body, refusal)
+            text = f'{rewriter.text()}\n# 1 "<request>"\n{export}\n'
+            try:
+                return Built(self.program.compiler.library(text, checked), text, rewriter.has_variables)
+            except BuildFailed as failure:
+                log = str(failure)
+            if undefined := self.diagnostics.undefined(log):
+                raise self._link_error(*undefined, rewriter.refusals)
+            complaints = self.diagnostics.complaints(log)
+            if not complaints:
+                raise KernelError(log[:4000])
+            errors.append(
+                self.diagnostics.compile_error(next((one for one in complaints if one.place), complaints[0]), log)
+            )
+            before, already_broken = len(self.dropped) + len(self.broken), set(self.broken)
+            for complaint in complaints:
+                self._set_aside(complaint, kept, already_broken, log)
+            if len(self.dropped) + len(self.broken) == before or self._is_wanted(complaints[0].place):
+                break
+        raise next((error for error in errors if not isinstance(error, NotEmulated)), errors[-1])
+
+    def _covers(self, span: range, place: Place) -> bool:
+        first, last = self.tokens.places[span.start], self.tokens.places[span[-1]]
+        return first.file == place.file and first.line <= place.line <= last.line
+
+    def _is_wanted(self, place: Place | None) -> bool:
+        return place is not None and any(self._covers(declaration.span, place) for declaration in self.wanted)
+
+    def _set_aside(self, complaint: Complaint, kept: list[Declaration], already_broken: set[int], log: str) -> None:
+        if (place := complaint.place) is None:
+            return
+        for declaration in (found for found in kept if self._covers(found.span, place)):
+            bodies = [
+                body.start for body in function_bodies(self.tokens, declaration.span) if self._covers(body, place)
+            ]
+            if bodies and bodies[0] not in already_broken:
+                self.broken.setdefault(bodies[0], Refusal(place, self.diagnostics.compile_error(complaint, log)))
+            # Without it another overload might be chosen, so only one whose types do not exist here may go.
+            elif declaration not in self.wanted and self.diagnostics.what_is_lacking(complaint):
+                self.dropped.add(declaration)
+
+    def _link_error(self, place: Place, symbol: str, refusals: list[Refusal]) -> KernelError:
+        if not (number := re.search(r"wb_emulator::refused<(\d+)>", symbol)):
+            return self.diagnostics.link_error(place, symbol)
+        place, why = refusals[int(number[1])]
+        return why if isinstance(why, KernelError) else self.diagnostics.refusal(place, why)

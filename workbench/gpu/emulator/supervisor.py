@@ -1,0 +1,96 @@
+"""The Python side of kernels/emulator/supervisor/. Hold `one_at_a_time` around every use of one."""
+
+import ctypes
+import functools
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.gpu.emulator.device import load_runtime
+from workbench.gpu.emulator.supervised_compiler import SUPERVISOR, supervised_compiler
+
+_SIZE, _POINTER = ctypes.c_size_t, ctypes.c_void_p
+
+
+class Settings(ctypes.Structure):
+    _fields_ = (
+        ("timeout", ctypes.c_double),
+        ("allowed_dynamic_shared", _SIZE),
+        ("instrumented", ctypes.c_bool),
+        ("finds_races", ctypes.c_bool),
+        ("counts", ctypes.c_bool),
+    )
+
+
+class Layout(ctypes.Structure):
+    _fields_ = (("bytes", _SIZE), ("element", _SIZE), ("inner", _SIZE * 3), ("may_have_padding", ctypes.c_bool))
+
+
+class Launch(ctypes.Structure):
+    _fields_ = (("grid", ctypes.c_uint * 3), ("block", ctypes.c_uint * 3), ("shared_bytes", _SIZE))
+
+
+FindVariable = ctypes.CFUNCTYPE(
+    _POINTER, ctypes.c_char_p, _POINTER, ctypes.POINTER(Layout), ctypes.c_bool, ctypes.c_bool
+)
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        compiler = supervised_compiler()
+        load_runtime(compiler)
+        # Not global, since its hooks have the names of a real sanitizer's. Libraries find it by its soname.
+        self._library = ctypes.CDLL(str(compiler.get(SUPERVISOR).path))
+        self._library.wb_allocate.restype, self._library.wb_run.restype = _POINTER, ctypes.c_char_p
+        self.abandoned: list[int] = []
+        """Memory to release at the next call. A finaliser may run at any time, and so cannot take the lock."""
+
+    def allocate(self, name: str, layout: Layout, misalignment: int = 0, constant: bool = False) -> int:
+        address = self._library.wb_allocate(name.encode(), ctypes.byref(layout), _SIZE(misalignment), constant)
+        if not address:
+            raise MemoryError(f"no memory for the emulator's copy of {name} ({layout.bytes:,} bytes)")
+        return address
+
+    def adopt(self, name: str, layout: Layout, address: int) -> None:
+        """Lets kernels use memory where it lies."""
+        self._library.wb_adopt(name.encode(), ctypes.byref(layout), _SIZE(address))
+
+    def owns(self, address: int) -> bool:
+        return bool(self._library.wb_owns(_SIZE(address)))
+
+    def release(self, address: int) -> None:
+        self._library.wb_release(_POINTER(address))
+
+    def find_variables_with(self, find: Any) -> None:
+        self._library.wb_find_variables_with(find)
+
+    def run(
+        self, function: int, values: Sequence[bytes], name: str, launch: Launch | None, settings: Settings
+    ) -> tuple[dict[str, Any], bytes]:
+        """The report, and the bytes of what the function returned."""
+        while self.abandoned:
+            self.release(self.abandoned.pop())
+        slots = [_aligned(value) for value in (*values, bytes(16))]
+        arguments = (_POINTER * len(slots))(*(slot.ctypes.data for slot in slots))
+        answer = self._library.wb_run(
+            _POINTER(function), arguments, name.encode(), launch and ctypes.byref(launch), ctypes.byref(settings)
+        )
+        report = json.loads(answer.decode(errors="replace"))
+        if report["printed"]:
+            sys.stdout.write(report["printed"])
+        return report, slots[-1].tobytes()
+
+
+def _aligned(value: bytes, alignment: int = 128) -> np.ndarray:
+    room = np.empty(len(value) + alignment, np.uint8)
+    slot = room[-room.ctypes.data % alignment :][: len(value)]
+    slot[:] = np.frombuffer(value, np.uint8)
+    return slot
+
+
+@functools.cache
+def supervisor() -> Supervisor:
+    return Supervisor()

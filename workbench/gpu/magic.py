@@ -1,0 +1,52 @@
+"""The `%%cuda` cell magic, which `%load_ext workbench` adds."""
+
+import argparse
+import shlex
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from workbench.core.errors import NotEmulated
+from workbench.gpu.module import CudaModule
+from workbench.gpu.source.request import NeedsMoreThanAName, function_names
+
+USAGE = "%%cuda [NAME] [--checked] [-D MACRO[=VALUE]] [-I FOLDER] [--timeout SECONDS]"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        from IPython.core.error import UsageError
+
+        raise UsageError(f"{message}\n{USAGE}")
+
+
+def _options(line: str) -> argparse.Namespace:
+    parser = _Parser(add_help=False)
+    parser.add_argument("name", nargs="?", default="module")
+    parser.add_argument("--checked", action="store_true")
+    parser.add_argument("-D", dest="defines", action="append")
+    parser.add_argument("-I", dest="include_dirs", action="append", default=[])
+    parser.add_argument("--timeout", type=float, default=argparse.SUPPRESS)
+    options = parser.parse_args(shlex.split(line, comments=True))
+    if not options.name.isidentifier():
+        parser.error(f"{options.name!r} cannot be a variable's name")
+    return options
+
+
+def load_ipython_extension(shell: Any) -> None:
+    def cuda(line: str, cell: str) -> CudaModule:
+        """%%cuda [NAME] [--checked] [-D MACRO[=VALUE]] [-I FOLDER] [--timeout SECONDS]
+
+        Makes a CudaModule of the cell, in the variable NAME, or `module`.
+        """
+        options = vars(_options(line))
+        name = options.pop("name")
+        # The first line is the magic's own, so that line numbers are those that the editor shows.
+        module = CudaModule(code="\n" + cell, **options)
+        # A compile error belongs under this cell. Templates must wait for their arguments.
+        for kernel in function_names(module._program.outline, is_kernel=True):
+            with suppress(NotEmulated, NeedsMoreThanAName):
+                module.get_function(kernel)
+        shell.user_ns[name] = module
+        return module
+
+    shell.register_magic_function(cuda, "cell", "cuda")

@@ -1,0 +1,266 @@
+"""A user's CUDA source, with CuPy's calling convention: NumPy arrays run on the emulator, CuPy arrays on the GPU."""
+
+import functools
+import numbers
+import os
+import re
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from workbench.core.arrays import is_cupy
+from workbench.core.errors import BackendUnavailable, KernelError
+from workbench.gpu import limits
+from workbench.gpu.emulator.emulated import Emulated, Exported
+from workbench.gpu.emulator.program import Program
+from workbench.gpu.emulator.supervisor import Launch, Settings
+from workbench.gpu.emulator.variables import Variables
+from workbench.gpu.nvidia.device import has_driver, import_cupy
+from workbench.gpu.nvidia.module_on_gpu import OnGpu
+from workbench.gpu.signature import Parameter
+from workbench.gpu.source.preprocessing import Source
+from workbench.gpu.source.request import function_names
+from workbench.gpu.source.rewriting import variable_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PathLike = str | os.PathLike[str]
+Defines = Mapping[str, object] | Iterable[str]
+
+
+class CudaModule:
+    """CUDA source, from a file or a string. It is code, and runs with your rights.
+
+    Each function is compiled when it is first asked for, from the files as they were when the module was made.
+    With `checked`, stray accesses, races and divergent barriers on the emulator raise KernelFault.
+    `timeout` is the CPU time in seconds that one block may take on the emulator, or None for no limit.
+    """
+
+    def __init__(
+        self,
+        path: PathLike | None = None,
+        *,
+        code: str | None = None,
+        checked: bool = False,
+        include_dirs: PathLike | Iterable[PathLike] = (),
+        defines: Defines | None = None,
+        timeout: float | None = 10,
+    ) -> None:
+        if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
+            raise ValueError(f"timeout must be a positive number of seconds or None, not {timeout!r}")
+        self._begin(_source(path, code, include_dirs, defines), bool(checked), timeout, uuid.uuid4().hex)
+
+    def _begin(self, source: Source, checked: bool, timeout: float | None, identity: str) -> None:
+        self.checked, self.timeout, self._identity = checked, timeout, identity
+        self._program, self._variables = Program(source), Variables()
+        self._emulated: dict[tuple[str, bool], Emulated] = {}
+        self._on_gpu: dict[tuple[str, int], OnGpu] = {}
+
+    def get_function(self, name: str) -> "CudaKernel":
+        """A `__global__` function, named as in C++: `"sgemm<32>"`, `"ns::scale"`."""
+        kernel = CudaKernel(self, name)
+        try:
+            kernel._emulated(self.checked)
+        except KernelError:
+            if not (has_driver() and kernel._builds_for_the_gpu()):
+                raise
+        return kernel
+
+    def get_host_function(self, name: str) -> "HostFunction":
+        """A function that launches kernels with `<<<>>>`. It runs on the emulator."""
+        function = HostFunction(self, name)
+        function._emulated(self.checked)
+        return function
+
+    def get_global(self, name: str) -> np.ndarray:
+        """A `__constant__` or `__device__` variable, as a flat array through which it can be read and set."""
+        outline = self._program.outline
+        if name not in variable_names(outline, outline.declarations):
+            raise ValueError(f"{self._title} has no variable {name!r} that can be set")
+        depth, kind, scalar, size = Exported.load(self._program.build_variable(name), self._variables).codes
+        if name not in self._variables.memory:
+            raise TypeError(f"{name} is a C++ object, which Python cannot read")
+        dtype = Parameter(name, depth, chr(kind), scalar, size).dtype
+        return self._variables.memory[name].view(np.uint8 if depth or dtype is None else dtype)
+
+    @property
+    def _title(self) -> str:
+        return Path(self._program.source.name).name
+
+    def __repr__(self) -> str:
+        kernels = ", ".join(function_names(self._program.outline, is_kernel=True)) or "no kernels"
+        return f"<CudaModule {self._title}{', checked' * self.checked}: {kernels}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _revive, (self._identity, self._program.source, self.checked, self.timeout, self._variables.snapshot())
+
+
+@functools.lru_cache(maxsize=8)
+def _revived(identity: str) -> CudaModule:
+    """A worker may be sent the same module with every case, and should read its source only once."""
+    return CudaModule.__new__(CudaModule)
+
+
+def _revive(
+    identity: str, source: Source, checked: bool, timeout: float | None, variables: dict[str, bytes]
+) -> CudaModule:
+    module = _revived(identity)
+    if not hasattr(module, "_program"):
+        module._begin(source, checked, timeout, identity)
+    module.checked, module.timeout = checked, timeout
+    module._variables.restore(variables)
+    return module
+
+
+def _source(
+    path: PathLike | None, code: str | None, include_dirs: PathLike | Iterable[PathLike], defines: Defines | None
+) -> Source:
+    if (path is None) == (code is None):
+        raise TypeError("give either path= or code=")
+    folders = [
+        os.path.abspath(os.path.expanduser(folder))
+        for folder in ([include_dirs] if isinstance(include_dirs, str | os.PathLike) else include_dirs)
+    ]
+    for folder in folders:
+        if not os.path.isdir(folder):
+            raise FileNotFoundError(f"include_dirs names {folder}, which is not a folder")
+    if path is None:
+        if not isinstance(code, str):
+            raise TypeError(f"code must be a str, not {type(code).__name__}")
+        return Source("code.cu", code.removeprefix("\ufeff"), tuple(folders), _macros(defines), os.getcwd())
+    if "\n" in str(path) or "__global__" in str(path):
+        raise ValueError("path= is given what looks like source: pass that as code=")
+    file = os.path.abspath(os.path.expanduser(path))
+    if not os.path.isfile(file):
+        raise FileNotFoundError(f"there is no file {file}")
+    return Source(file, None, tuple(folders), _macros(defines))
+
+
+def _macros(defines: Defines | None) -> dict[str, str]:
+    if isinstance(defines, Mapping):
+        given = dict(defines)
+    else:
+        pairs = [str(item).partition("=") for item in ([defines] if isinstance(defines, str) else defines or ())]
+        given = {name: value if equals else None for name, equals, value in pairs}
+    macros = {
+        name: str(1 if value is None else int(value) if isinstance(value, bool) else value)
+        for name, value in given.items()
+    }
+    for name, value in macros.items():
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*(\([\w,. ]*\))?", name) or "\n" in value:
+            raise ValueError(f"defines has {name!r}: {value!r}, which is not a macro's name and one line of text")
+    return macros
+
+
+class _Function:
+    _is_kernel: bool
+
+    def __init__(self, module: CudaModule, name: str) -> None:
+        self.module, self.name = module, name
+        self._request = module._program.request(name, self._is_kernel)
+
+    def _emulated(self, instrumented: bool) -> Emulated:
+        module, key = self.module, (self.name, instrumented)
+        if key not in module._emulated:
+            module._emulated[key] = Emulated(module._program, module._variables, self._request, instrumented)
+        return module._emulated[key]
+
+    def _emulate(
+        self, args: Sequence[Any], launch: Launch | None = None, allowed_shared: int = 0, counts: bool = False
+    ) -> Any:
+        """What the function returns, or with `counts` what it cost."""
+        module = self.module
+        emulated = self._emulated(module.checked or counts)
+        settings = Settings(module.timeout or 0, allowed_shared, module.checked or counts, module.checked, counts)
+        result, costs = emulated.run(args, launch, settings)
+        if not counts:
+            return result
+        from workbench.gpu.costs import cost_table
+
+        return cost_table(costs, emulated.built.path, emulated.source)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_request"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._request = self.module._program.request(self.name, self._is_kernel)
+
+    def __repr__(self) -> str:
+        return (
+            f"<{type(self).__name__} {self.name}({', '.join(self._request.parameter_names)}) of {self.module._title}>"
+        )
+
+
+class CudaKernel(_Function):
+    _is_kernel = True
+    max_dynamic_shared_size_bytes = 0
+    """As in CuPy, set this to use more than 48 KiB of shared memory."""
+
+    def __call__(self, grid: Any, block: Any, args: Sequence[Any] = (), *, shared_mem: int = 0) -> None:
+        """Arrays are updated in place. After a fault on the emulator they are as they were."""
+        launch, allowed = self._launch(grid, block, args, shared_mem)
+        if _has_cupy_arrays(args):
+            self._for_the_gpu().run(args, launch, allowed, self.module._variables)
+        else:
+            self._emulate(args, launch, allowed)
+
+    def cost(self, grid: Any, block: Any, args: Sequence[Any] = (), *, shared_mem: int = 0) -> "pd.DataFrame":
+        """Launches it on the emulator, and counts each source line's memory traffic. These are counts, not times."""
+        from workbench.gpu.costs import with_resources
+
+        launch, allowed = self._launch(grid, block, args, shared_mem)
+        _require_numpy(args, "cost() counts on the emulator")
+        return with_resources(self._emulate(args, launch, allowed, counts=True), self.module._program, self.name)
+
+    def _builds_for_the_gpu(self) -> bool:
+        try:
+            self._for_the_gpu()
+        except (KernelError, BackendUnavailable):
+            return False
+        return True
+
+    def _for_the_gpu(self) -> OnGpu:
+        module, key = self.module, (self.name, import_cupy().cuda.runtime.getDevice())
+        if key not in module._on_gpu:
+            on_gpu = OnGpu(module._program, self.name)
+            for name in on_gpu.symbols:
+                module.get_global(name)  # gives it its initial value
+            module._on_gpu[key] = on_gpu
+        return module._on_gpu[key]
+
+    def _launch(self, grid: Any, block: Any, args: Sequence[Any], shared_mem: int) -> tuple[Launch, int]:
+        if not isinstance(args, tuple | list):
+            raise TypeError(f"the arguments of {self.name} must be in a tuple, as in kernel(grid, block, (a, n))")
+        grid, block = limits.three_extents("grid", grid), limits.three_extents("block", block)
+        if reason := limits.why_refused(grid, block):
+            raise ValueError(f"a GPU would refuse to launch {self.name}: {reason}")
+        allowed = limits.byte_count("max_dynamic_shared_size_bytes", self.max_dynamic_shared_size_bytes)
+        return Launch(grid, block, limits.byte_count("shared_mem", shared_mem)), allowed
+
+
+class HostFunction(_Function):
+    _is_kernel = False
+
+    def __call__(self, *args: Any) -> Any:
+        """Returns what the function does, if that is a number. An array serves as host or as device memory."""
+        _require_numpy(args, "a host function runs on the emulator")
+        return self._emulate(args)
+
+    def cost(self, *args: Any) -> "pd.DataFrame":
+        """Calls it, and counts each source line's memory traffic over all its launches."""
+        _require_numpy(args, "a host function runs on the emulator")
+        return self._emulate(args, counts=True)
+
+
+def _has_cupy_arrays(args: Sequence[Any]) -> bool:
+    return any(is_cupy(item) for arg in args for item in (arg if isinstance(arg, list | tuple) else (arg,)))
+
+
+def _require_numpy(args: Sequence[Any], reason: str) -> None:
+    if _has_cupy_arrays(args):
+        raise TypeError(f"{reason}: pass NumPy arrays, not CuPy's")

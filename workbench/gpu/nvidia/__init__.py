@@ -1,0 +1,1 @@
+"""Kernels on an NVIDIA card: compiled by NVRTC, and launched through CuPy."""

@@ -1,0 +1,84 @@
+"""Compiles .cu files to cubins with NVRTC, which needs neither a GPU nor a driver.
+
+CuPy's own compile step would add -ftz=true and flush subnormals. This way a GPU loads what CI compiles.
+"""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from workbench.core.errors import BackendUnavailable, KernelError
+from workbench.host.cache import Compiler
+from workbench.host.kernel import Kernel
+
+OPTIONS = ("--std=c++17", "--generate-line-info", "--ptxas-options=-v")
+HOW_TO_GET_IT = 'Install it with `pip install ".[cuda]"` in the checkout, or build environment.yml.'
+
+
+class NvrtcCompiler(Compiler):
+    suffix = ".cubin"
+    kernels_per_unit = 4
+
+    def __init__(self, sources: Path, architecture: str, options: Sequence[str] = ()) -> None:
+        try:
+            from cuda.pathfinder import find_nvidia_header_directory
+            from cupy_backends.cuda.libs import nvrtc
+
+            self.version = "{}.{}".format(*nvrtc.getVersion())
+        except (ImportError, RuntimeError) as error:
+            raise BackendUnavailable(f"NVRTC could not be loaded ({error}). {HOW_TO_GET_IT}") from error
+        self._nvrtc = nvrtc
+        self._options = [*OPTIONS, f"--gpu-architecture={architecture}", *options]
+        super().__init__(sources, [self.version, *self._options])
+        self._options += [f"-I{folder}" for folder in (sources, find_nvidia_header_directory("cudart")) if folder]
+
+    def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[dict[str, Any]]]:
+        source = "".join(f'#include "{name}"\n' for name in kernels[0].includes)
+        return self.compile(source, [kernel.expression for kernel in kernels], kernels[0].file)
+
+    def compile(
+        self, source: str, kernels: Sequence[str], what: str, variables: Sequence[str] = ()
+    ) -> tuple[bytes, list[dict[str, Any]]]:
+        """The cubin, and the details of each kernel and then of each variable."""
+        nvrtc = self._nvrtc
+        program = nvrtc.createProgram(source, "unit.cu", [], [])
+        try:
+            for expression in (*kernels, *variables):
+                nvrtc.addNameExpression(program, expression)
+            try:
+                nvrtc.compileProgram(program, self._options)
+            except nvrtc.NVRTCError as error:
+                log = nvrtc.getProgramLog(program)
+                first = re.search(r"^.*error", log, re.MULTILINE)
+                log = log[first.start() if first else 0 :][:4000]
+                raise KernelError(f"NVRTC could not compile {what}:\n{log}") from error
+            ptx, log = nvrtc.getPTX(program).decode(), nvrtc.getProgramLog(program)
+            symbols = [nvrtc.getLoweredName(program, expression) for expression in kernels]
+            details = [
+                {"symbol": symbol, "sizes": parameter_sizes(ptx, symbol), **resources_used(log, symbol)}
+                for symbol in symbols
+            ]
+            details += [{"symbol": nvrtc.getLoweredName(program, expression)} for expression in variables]
+            return nvrtc.getCUBIN(program), details
+        finally:
+            nvrtc.destroyProgram(program)
+
+
+def parameter_sizes(ptx: str, symbol: str) -> list[int]:
+    """In bytes, from declarations such as `.param .u32 name` and `.param .align 8 .b8 name[48]`."""
+    declarations = ptx.split(f".entry {symbol}(", 1)[1].split(")", 1)[0]
+    found = re.findall(r"\.param[^,]*?\.[busf](\d+)\s[^,\[]*(?:\[(\d+)\])?", declarations)
+    return [int(bits) // 8 * int(count or 1) for bits, count in found]
+
+
+def resources_used(log: str, symbol: str) -> dict[str, int]:
+    """What ptxas says of one kernel."""
+    section = log.partition(f"Compiling entry function '{symbol}'")[2].partition("Compiling entry")[0]
+    patterns = {
+        "registers": r"Used (\d+) registers",
+        "stack_bytes": r"(\d+) bytes stack frame",
+        "spilled_bytes": r"(\d+) bytes spill stores",
+        "shared_bytes": r"(\d+) bytes smem",
+    }
+    return {name: int(found[1]) for name, pattern in patterns.items() if (found := re.search(pattern, section))}

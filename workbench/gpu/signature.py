@@ -1,0 +1,184 @@
+"""A function's parameters as its compiler saw them, and Python values checked against those.
+
+The numbers come from kernels/emulator/include/emulator/signature.h.
+"""
+
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from workbench.core import dtypes
+from workbench.core.arrays import Array, is_cupy
+from workbench.gpu.limits import three_extents
+
+
+class Pointer(NamedTuple):
+    name: str
+    array: Array
+    element: int
+    """The size of what it points to, by which a fault counts its index."""
+
+
+class PointerTable(NamedTuple):
+    name: str
+    items: list[Pointer | None]
+
+
+Value: TypeAlias = bytes | Pointer | PointerTable
+NULL = bytes(8)
+
+
+class Parameter(NamedTuple):
+    name: str
+    depth: int
+    """1 for a pointer, 2 for a pointer to pointers."""
+    kind: str
+    scalar: int
+    size: int
+
+    @property
+    def dtype(self) -> np.dtype | None:
+        """Of the scalar, for a vector; None for a struct."""
+        if self.kind in "iufcb":
+            return np.dtype(f"{self.kind}{self.scalar}")
+        return {
+            "E": dtypes.BFLOAT16,
+            "e": np.dtype(f"i{self.scalar}") if self.kind == "e" else None,
+            "S": dtypes.INT8,
+        }.get(self.kind)
+
+    @property
+    def described(self) -> str:
+        if self.dtype is None:
+            return {"v": "anything", "d": "dim3", "V": f"a struct of {self.size} bytes"}.get(self.kind, "a C++ object")
+        return self.dtype.name if self.size == self.scalar else f"{self.size // self.scalar} × {self.dtype.name}"
+
+    def holds(self, array: Array) -> bool:
+        """Whether a pointer of this type may be given that array."""
+        dtype = array.dtype
+        if dtype.hasobject or not dtype.isnative:
+            return False
+        if self.kind == "v":
+            return True
+        if self.kind in "Vd" or dtype.names:
+            is_whole = dtype.itemsize == self.size if dtype.names else array.nbytes % self.size == 0
+            return is_whole and (self.kind in "Vd" or self.size > self.scalar)
+        if self.kind == "S":
+            return dtype.itemsize == 1 and dtype.kind in "iuS"
+        return self.dtype is not None and (dtype == self.dtype or (self._is_pair and dtype == f"c{self.size}"))
+
+    @property
+    def _is_pair(self) -> bool:
+        """cuComplex is float2."""
+        return self.kind == "f" and self.scalar > 2 and self.size == 2 * self.scalar
+
+    def convert(self, value: Any) -> Value:
+        if self.depth == 0:
+            return self._by_value(value)
+        if value is None or (self.kind == "O" and isinstance(value, int) and value == 0):
+            return NULL
+        if self.kind == "O" or self.depth > 2:
+            raise TypeError("is a handle, for which only None can be passed")
+        if self.depth == 1:
+            return self._pointer(self.name, value)
+        if not isinstance(value, list | tuple):
+            raise TypeError(f"is an array of pointers: pass a list of arrays of {self.described}, not {_kind(value)}")
+        named = [(f"{self.name}[{place}]", item) for place, item in enumerate(value)]
+        return PointerTable(self.name, [None if item is None else self._pointer(name, item) for name, item in named])
+
+    def _pointer(self, name: str, array: Any) -> Pointer:
+        if not isinstance(array, np.ndarray) and not is_cupy(array):
+            raise TypeError(f"is a pointer to {self.described}: pass a NumPy or CuPy array or None, not {_kind(array)}")
+        if not self.holds(array):
+            raise TypeError(f"is a pointer to {self.described}, but the array holds {array.dtype}")
+        if not array.flags.c_contiguous:
+            by_columns = "; for a kernel that reads by columns, pass its transpose" * array.flags.f_contiguous
+            raise ValueError(f"is not C-contiguous, and a kernel cannot see its strides {array.strides}{by_columns}")
+        return Pointer(name, array, array.itemsize if self.kind == "v" else self.size)
+
+    def _by_value(self, value: Any) -> bytes:
+        if isinstance(value, np.ndarray) and (value.ndim == 0 or (value.size == 1 and value.dtype.names)):
+            value = value.reshape(())[()]
+        if self.kind == "d":
+            return b"".join(_number(extent, np.dtype(np.uint32)) for extent in three_extents("dim3", value))
+        if isinstance(value, np.generic) and (self.kind == "V" or (value.dtype.names and self.size > self.scalar)):
+            if value.itemsize != self.size:
+                raise TypeError(f"is {self.described}, but {value.dtype} has {value.itemsize} bytes")
+            return value.tobytes()
+        if self.dtype is None:
+            how = "pass a NumPy structured scalar" if self.kind == "V" else "Python cannot pass one"
+            raise TypeError(f"is {self.described}: {how}")
+        if self.size == self.scalar:
+            return _number(value, self.dtype)
+        if self._is_pair and isinstance(value, numbers.Complex):
+            return _number(value, np.dtype(f"c{self.size}"))
+        if not isinstance(value, list | tuple | np.ndarray) or len(value) != self.size // self.scalar:
+            raise TypeError(f"is {self.described}: pass that many numbers, not {_kind(value)}")
+        return b"".join(_number(item, self.dtype) for item in value)
+
+
+def _kind(value: Any) -> str:
+    return "an array" if isinstance(value, np.ndarray) or is_cupy(value) else f"{type(value).__name__} {value!r:.40}"
+
+
+def _number(value: Any, dtype: np.dtype) -> bytes:
+    if isinstance(value, np.generic):
+        value = value.item()
+    wanted = numbers.Integral if dtypes.is_integer(dtype) else numbers.Complex if dtype.kind == "c" else numbers.Real
+    if not isinstance(value, wanted):
+        raise TypeError(f"is a scalar of {dtype.name}, not {_kind(value)}")
+    given: Any = value
+    if dtypes.is_integer(dtype):
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if least <= operator.index(given) <= most:
+            return np.array(given, dtype).tobytes()
+    elif not isinstance(given, int) or given.bit_length() < 1024:
+        wide = np.array(complex(given) if dtype.kind == "c" else float(given))
+        with np.errstate(all="ignore"):
+            narrow = wide.astype(dtype)
+        if np.isfinite(narrow) or not np.isfinite(wide):
+            return narrow.tobytes()
+    raise ValueError(f"is {dtype.name}, and {value!r:.40} does not fit")
+
+
+class Signature(NamedTuple):
+    function: str
+    result: Parameter
+    parameters: list[Parameter]
+
+    @classmethod
+    def decode(cls, function: str, codes: Sequence[int], names: Sequence[str]) -> "Signature":
+        count = len(codes) // 4 - 1
+        names = names if len(names) == count else [""] * count  # a parameter pack has one name for many
+        labels = ["result", *(name or f"argument {place}" for place, name in enumerate(names, 1))]
+        found = [
+            Parameter(label, codes[4 * k], chr(codes[4 * k + 1]), codes[4 * k + 2], codes[4 * k + 3])
+            for k, label in enumerate(labels)
+        ]
+        return cls(function, found[0], found[1:])
+
+    def convert(self, arguments: Sequence[Any]) -> list[Value]:
+        if len(arguments) != len(self.parameters):
+            names = ", ".join(parameter.name for parameter in self.parameters)
+            raise TypeError(f"{self.function}({names}) takes {len(self.parameters)} arguments, not {len(arguments)}")
+        values = []
+        for place, (parameter, argument) in enumerate(zip(self.parameters, arguments, strict=True), 1):
+            try:
+                values.append(parameter.convert(argument))
+            except (TypeError, ValueError) as error:
+                named = "" if parameter.name.startswith("argument ") else f" ({parameter.name})"
+                raise type(error)(f"argument {place}{named} of {self.function} {error}") from None
+        return values
+
+    def returned(self, data: bytes) -> Any:
+        result = self.result
+        is_number = result.depth == 0 and result.kind in "iubeSf" and result.size == result.scalar
+        return np.frombuffer(data, result.dtype, 1)[0].item() if is_number and result.dtype != np.float16 else None
+
+
+def pointers_in(values: Sequence[Value]) -> list[Pointer]:
+    tables = [item for value in values if isinstance(value, PointerTable) for item in value.items if item]
+    return [value for value in values if isinstance(value, Pointer)] + tables

@@ -1,0 +1,165 @@
+"""A file's outermost declarations, and which of them a function needs.
+
+Nothing here resolves a name: all that bear a needed name are kept. Keeping too much only costs time, and the
+compiler objects if too little is kept.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from workbench.gpu.source.tokens import Tokens
+
+ATTRIBUTES = {"__attribute__", "alignas", "__align__", "__launch_bounds__", "__cluster_dims__", "__maxnreg__"}
+_NOT_CALLS = ATTRIBUTES | {"decltype", "noexcept", "throw", "__declspec", "__typeof__", "static_assert"}
+_TAGS = ("struct", "class", "union", "enum")
+
+
+@dataclass(eq=False)
+class Declaration:
+    span: range
+    scope: str
+    """Such as `outer::inner::`."""
+    head: list[int] = field(default_factory=list)
+    """Its tokens outside brackets, attributes and initialisers."""
+    names: set[str] = field(default_factory=set)
+    """None for what is used without being named, such as an operator."""
+    declarators: list[int] = field(default_factory=list)
+    parameters: int | None = None
+    body: int | None = None
+
+
+def declarations(tokens: Tokens, start: int = 0, end: int | None = None, scope: str = "") -> Iterator[Declaration]:
+    end = len(tokens.words) if end is None else end
+    while start < end:
+        first = start + (tokens[start] == "inline")
+        brace = next((at for at in range(first, end) if tokens[at] in ("{", ";", "(", "=")), end)
+        is_linkage = tokens[first] == "extern" and brace == first + 2 and tokens[first + 1].startswith('"')
+        if tokens[brace] == "{" and (tokens[first] == "namespace" or is_linkage):
+            name = "" if is_linkage else "".join(tokens.words[first + 1 : brace])
+            yield from declarations(tokens, brace + 1, tokens.partner[brace], scope + (name and f"{name}::"))
+            start = tokens.partner[brace] + 1
+        elif tokens[start] == ";":
+            start += 1
+        else:
+            declaration = read_declaration(tokens, start, end, scope)
+            yield declaration
+            start = declaration.span.stop
+
+
+def read_declaration(tokens: Tokens, start: int, end: int, scope: str = "") -> Declaration:
+    found = Declaration(range(start, end), scope)
+    at, initialising, listing_members = start, False, False
+    while at < end:
+        word = tokens[at]
+        if word in _NOT_CALLS and tokens[at + 1] == "(":
+            at += 1
+        elif word == "operator" and not initialising:
+            found.head.append(at)
+            at += 2 if tokens[at + 1] in ("(", "[") else 1
+            while tokens[at + 1] not in ("(", ""):
+                at += 1
+            at += 1
+            continue
+        elif word == "{" and found.parameters is not None and not initialising:
+            if not (listing_members and tokens[at - 1] not in (")", "}")):
+                found.body = at
+                break
+        elif word in (";", ",") or not initialising:
+            if word != "<" and (word, tokens[at + 1]) != ("[", "["):
+                found.head.append(at)
+            if word == ";":
+                break
+            initialising = word == "="
+            listing_members |= word == ":" and found.parameters is not None
+            if word == "(" and found.parameters is None and tokens[at + 1] not in ("*", "&"):
+                # Those of a pointer to a function, as in `void (*f)(int)`, do not make a function of it.
+                follows_pointer = len(found.head) > 1 and tokens[found.head[-2]] == "("
+                found.parameters = None if follows_pointer else at
+        at = tokens.after(at)
+    found.span = range(start, min(tokens.after(at), end))
+    _name(tokens, found)
+    return found
+
+
+def _name(tokens: Tokens, found: Declaration) -> None:
+    words = [tokens[at] for at in found.head]
+    if "operator" in words or words[:2] == ["using", "namespace"] or tokens[found.span.start] == "static_assert":
+        return
+    if found.parameters is not None:
+        before = words[: found.head.index(found.parameters)]
+        found.names = set(before[-1:])
+        # A member defined outside its class may be a constructor, or virtual.
+        qualified = [word for word in before if word != "~"]
+        if len(qualified) > 2 and qualified[-2] == "::":
+            found.names.add(qualified[-3])
+        return
+    for place, (at, word) in enumerate(zip(found.head, words, strict=True)):
+        following = words[place + 1] if place + 1 < len(words) else ";"
+        if word == "(" and tokens[at + 1] in ("*", "&"):
+            found.names |= {name for name in tokens.words[at : tokens.partner[at]] if name.isidentifier()}
+        elif word == "{" and "enum" in words:
+            found.names |= {tokens[item.start] for item in tokens.split_at_commas(at + 1, tokens.partner[at])}
+        elif word.isidentifier() and word not in _TAGS:
+            is_tag = place > 0 and words[place - 1] in _TAGS
+            if is_tag or following in (";", ",", "=", "[", "{"):
+                found.names.add(word)
+            if not is_tag and following in (";", ",", "=", "[", "{"):
+                found.declarators.append(at)
+
+
+def parameter_names(tokens: Tokens, function: Declaration) -> list[str]:
+    """Empty for a parameter that has none."""
+    assert function.parameters is not None
+    names = []
+    for span in tokens.split_at_commas(function.parameters + 1, tokens.partner[function.parameters]):
+        parameter = read_declaration(tokens, span.start, span.stop)
+        last = tokens[parameter.declarators[-1]] if parameter.declarators and len(parameter.head) > 1 else ""
+        names.append("" if last.startswith("__") else last)
+    return names
+
+
+class Outline:
+    def __init__(self, tokens: Tokens) -> None:
+        self.tokens = tokens
+        self.declarations = list(declarations(tokens))
+        self._by_name: dict[str, list[Declaration]] = defaultdict(list)
+        self._unnamed = []
+        for declaration in self.declarations:
+            first = declaration.span.start + (tokens[declaration.span.start] == "extern")
+            if tokens[first] == "template" and tokens[first + 1] != "<":
+                continue  # an explicit instantiation would compile a kernel that nobody has asked for
+            for name in declaration.names:
+                self._by_name[name].append(declaration)
+            if not declaration.names or self._extends_a_library(declaration):
+                self._unnamed.append(declaration)
+
+    def _extends_a_library(self, declaration: Declaration) -> bool:
+        """As a specialisation of `std::hash` does: the library uses it, and the file never names it."""
+        return declaration.scope.startswith("std::") or (
+            self.tokens[declaration.span.start] == "template"
+            and any(self.tokens[at] in _TAGS and self.tokens[at + 2] == "::" for at in declaration.head)
+        )
+
+    def words_of(self, declaration: Declaration) -> set[str]:
+        return {self.tokens[at] for at in declaration.head}
+
+    def functions(self, name: str | None = None) -> list[Declaration]:
+        """Those that are defined here, not just declared."""
+        candidates = self.declarations if name is None else self._by_name.get(name, [])
+        return [declaration for declaration in candidates if declaration.body is not None and declaration.names]
+
+    def is_template(self, declaration: Declaration) -> bool:
+        return "template" in self.words_of(declaration)
+
+    def needed_by(self, words: Iterable[str], without: Iterable[Declaration] = ()) -> list[Declaration]:
+        kept, excluded, seen = set(), set(without), set(words)
+        waiting = self._unnamed + [found for word in seen for found in self._by_name.get(word, [])]
+        while waiting:
+            declaration = waiting.pop()
+            if declaration not in kept and declaration not in excluded:
+                kept.add(declaration)
+                new = set(self.tokens.words[declaration.span.start : declaration.span.stop]) - seen
+                seen |= new
+                waiting += [found for word in new for found in self._by_name.get(word, [])]
+        return [declaration for declaration in self.declarations if declaration in kept]

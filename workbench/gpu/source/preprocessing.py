@@ -1,0 +1,180 @@
+"""A user's source, and the host's preprocessor run over it."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from workbench.core.errors import KernelError
+from workbench.gpu.emulator.host_compiler import EMULATOR, HostCompiler
+from workbench.gpu.source.tokens import Place, segments
+
+HEADERS = EMULATOR / "include"
+EMULATED_ARCHITECTURE = 80
+_AS_NVCC = {
+    "__CUDACC__": "1",
+    "__NVCC__": "1",
+    "__CUDACC_VER_MAJOR__": "13",
+    "__CUDACC_VER_MINOR__": "0",
+    "CUDART_VERSION": "13000",
+    "CUDA_VERSION": "13000",
+}
+PART_OF_THE_RUNTIME = (
+    *("builtin_types.h", "cuda.h", "cuda_profiler_api.h", "cuda_runtime_api.h", "device_atomic_functions.h"),
+    *("device_functions.h", "device_launch_parameters.h", "device_types.h", "driver_types.h", "library_types.h"),
+    *("math_functions.h", "vector_functions.h", "vector_types.h"),
+)
+# Stood in for even where a toolkit is installed, since the host compiler cannot read them.
+_LACKING = {
+    "mma.h": "namespace nvcuda { namespace wmma {} }",
+    **dict.fromkeys(("cublas.h", "cublas_api.h", "cublasLt.h"), "#include <cublas_v2.h>"),
+    **dict.fromkeys(("cuda_fp8.h", "cuda_pipeline.h", "cuda_pipeline_primitives.h", "cuda_awbarrier.h"), ""),
+    **dict.fromkeys(("curand.h", "curand_kernel.h", "cufft.h", "cusparse.h", "cusolverDn.h", "cudnn.h"), ""),
+    **dict.fromkeys(("cuda/barrier", "cuda/pipeline", "cuda/atomic", "cub/cub.cuh", "thrust/device_vector.h"), ""),
+}
+# Any other missing header is an error: it might define a macro that changes what a kernel does.
+_MAY_BE_MISSING = re.compile(
+    r"(cuda|cub|thrust|cooperative_groups|cupy|cutlass|cute|crt|nvtx3|torch|ATen|c10|pybind11)/[\w/.-]+"
+    r"|(cu(blas|dnn|fft|rand|solver|sparse|tensor)\w*|cuda_(fp\d|gl_interop|occupancy|texture_types)|cuda[A-Z]\w+"
+    r"|nv(rtc|ml|ToolsExt\w*|jpeg)|npp\w*|nccl|mpi|omp|sm_\d+_\w+|texture_\w+|surface_\w+)\.h"
+)
+_NOT_FOUND = re.compile(r"fatal error: (?:(\S+): No such file|'(\S+)' file not found)")
+
+
+@dataclass
+class Source:
+    name: str
+    """A file's path, or what to call code that has none."""
+    code: str | None
+    include_dirs: tuple[str, ...]
+    defines: Mapping[str, str]
+    folder: str = ""
+    """Where code that has no file finds what it includes in quotes."""
+    files: dict[str, bytes] = field(default_factory=dict)
+    """The user's files as they were first read. A worker compiles these, whatever has happened to them since."""
+
+    def line(self, place: Place) -> str:
+        is_code = self.code is not None and place.file == self.name
+        text = self.code if is_code else self.files.get(place.file, b"").decode(errors="replace")
+        return "".join((text or "").split("\n")[place.line - 1 : place.line]).strip()
+
+    def owns(self, file: str) -> bool:
+        return file == self.name or file in self.files
+
+
+@dataclass
+class Preprocessed:
+    text: str
+    stood_in_for: dict[str, Place]
+    """The headers that were replaced, and where each is included."""
+
+
+def for_emulator(source: Source, compiler: HostCompiler) -> Preprocessed:
+    stand_ins = dict.fromkeys(PART_OF_THE_RUNTIME, "") | _LACKING
+    flags = ["-DWB_SUPERVISED", "-I", str(HEADERS), *_identity(source, EMULATED_ARCHITECTURE)]
+    while True:
+        try:
+            result = _run(source, compiler, flags, stand_ins, "#include <cuda_runtime.h>\n")
+            break
+        except KernelError as error:
+            found = _NOT_FOUND.search(str(error))
+            missing = found and (found[1] or found[2])
+            if not missing:
+                raise
+            if missing in stand_ins or ".." in missing or not _MAY_BE_MISSING.fullmatch(missing):
+                raise KernelError(f"{error}\nName the folder that holds {missing} in include_dirs.") from None
+            stand_ins[missing] = ""
+    for header in PART_OF_THE_RUNTIME:
+        result.stood_in_for.pop(header, None)
+    if not source.files:
+        names = {segment.place.file for segment in segments(result.text) if segment.is_users and segment.entered}
+        source.files = {name: Path(name).read_bytes() for name in names}
+    return result
+
+
+def for_nvrtc(source: Source, compiler: HostCompiler, architecture: int) -> Preprocessed:
+    """With no header but the user's own, so that NVRTC sees nothing of the host's C library."""
+    ours = [path.relative_to(HEADERS).as_posix() for path in HEADERS.rglob("*.*h")]
+    stand_ins = dict.fromkeys([*ours, *PART_OF_THE_RUNTIME, *_LACKING], "")
+    flags = ["-nostdinc", *_identity(source, architecture)]
+    listed = _run(source, compiler, [*flags, "-M", "-MG"], stand_ins).text.partition(":")[2]
+    missing = re.findall(r"(?<!\\) (\w[\w/.+-]*)(?=\s)", listed)
+    return _run(source, compiler, flags, stand_ins | {name: "" for name in missing if ".." not in name})
+
+
+def preprocess(compiler: HostCompiler, text: str, flags: Sequence[str], folder: str | None = None) -> str:
+    plain = [] if compiler.is_clang else ["-ftrack-macro-expansion=0", "-fno-working-directory"]
+    command = [*compiler.program, "-std=c++17", "-E", "-w", "-U_FORTIFY_SOURCE", *plain, *flags, "-x", "c++", "-"]
+    run = subprocess.run(
+        command,
+        input=text,
+        cwd=folder,
+        capture_output=True,
+        encoding="utf-8",
+        errors="surrogateescape",
+        env=plain_english(),
+        check=False,
+    )
+    if run.returncode != 0:
+        first = re.search(r"^.*error", run.stderr, re.MULTILINE)
+        raise KernelError(run.stderr[first.start() if first else 0 :][:4000].strip())
+    return run.stdout
+
+
+def plain_english() -> dict[str, str]:
+    """The environment for a tool whose messages are parsed."""
+    return {**os.environ, "LC_ALL": "C"}
+
+
+def _identity(source: Source, architecture: int) -> list[str]:
+    macros = {**_AS_NVCC, "__CUDA_ARCH__": f"{architecture}0"}
+    return [f"-D{name}={value}" for name, value in macros.items() if name not in source.defines]
+
+
+def _run(
+    source: Source, compiler: HostCompiler, flags: list[str], stand_ins: Mapping[str, str], prelude: str = ""
+) -> Preprocessed:
+    with tempfile.TemporaryDirectory() as scratch, _as_first_read(source) as root:
+        _write_all((Path(scratch, "stand-ins", name), f"{text}\n".encode()) for name, text in stand_ins.items())
+        # After the prelude, whose own names must not be replaced.
+        text = prelude + "".join(
+            f"#undef {name.partition('(')[0]}\n#define {name} {value}\n" for name, value in source.defines.items()
+        )
+        text += (
+            f'#include "{root}{source.name}"\n' if source.code is None else f'#line 1 "{source.name}"\n{source.code}\n'
+        )
+        flags = [*flags, "-iquote", root + source.folder] if source.folder else flags
+        folders = [f"{scratch}/stand-ins", *(root + folder for folder in source.include_dirs)]
+        text = preprocess(compiler, text, [*flags, *(f"-I{folder}" for folder in folders)], scratch)
+    text = text.replace(f'"{scratch}/stand-ins/', '"<stand-in>/')
+    text = text.replace(f'"{root}/', '"/') if root else text
+    included: dict[str, Place] = {}
+    header = None
+    for segment in segments(text):
+        if segment.entered and segment.place.file.startswith("<stand-in>/"):
+            header = header or segment.place.file.removeprefix("<stand-in>/")
+        elif header and segment.is_users:
+            included.setdefault(header, segment.place._replace(line=segment.place.line - 1))
+            header = None
+    return Preprocessed(text, included)
+
+
+@contextmanager
+def _as_first_read(source: Source) -> Iterator[str]:
+    """A prefix for every path: empty while the files are unchanged, and otherwise a folder of copies."""
+    if all(os.path.isfile(name) and Path(name).read_bytes() == data for name, data in source.files.items()):
+        yield ""
+        return
+    with tempfile.TemporaryDirectory() as root:
+        _write_all((Path(root + name), data) for name, data in source.files.items())
+        yield root
+
+
+def _write_all(files: Iterable[tuple[Path, bytes]]) -> None:
+    for path, data in files:
+        os.makedirs(path.parent, exist_ok=True)
+        path.write_bytes(data)

@@ -1,1 +1,0 @@
-"""`gradcheck`: the gradient of any function, with finite differences as the only witness."""

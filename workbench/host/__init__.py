@@ -1,0 +1,1 @@
+"""What we ask of the machine itself: compilers and their cache, a worker process, and its cores."""

@@ -1,0 +1,212 @@
+"""eig."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from workbench.core import dtypes, lapack
+from workbench.core.arrays import Array, Shape, lift, namespace
+from workbench.operations.operation import Operand, Options, Spec
+from workbench.operations.ratios import Measure, grown, norm1, precise_product, quotient, wide
+from workbench.operations.solver import Solver
+from workbench.operations.step import Algebra, Step
+
+TIE = 1e-3
+"""Entries of an eigenvector this close in size could swap the lead within a finite difference."""
+
+
+def _is_lead(v: Array) -> Array:
+    """Marks the first largest entry of each column."""
+    xp = namespace(v)
+    return (
+        xp.arange(v.shape[-2])[:, None] == abs(v).argmax(axis=-2)[..., None, :] if v.size else xp.zeros(v.shape, bool)
+    )
+
+
+def _pick(v: Array, marked: Array) -> Array:
+    return namespace(v).where(marked, v, 0).sum(axis=-2, keepdims=True)
+
+
+def normalize(v: Array) -> Array:
+    """Unit columns whose first largest entry is real and positive."""
+    if v.size == 0:
+        return v
+    xp, is_lead = namespace(v), _is_lead(v)
+    lead = _pick(v, is_lead)
+    v = v * (lead.conj() / abs(lead) / xp.sqrt((abs(v) ** 2).sum(axis=-2, keepdims=True)))
+    # Rounding must not let a tied entry overtake the lead, or the gradient would find another one.
+    least_lead = xp.where(is_lead, 0, abs(v)).max(axis=-2, keepdims=True) * (1 + 2 * dtypes.eps(v.dtype))
+    return xp.where(is_lead, xp.maximum(abs(v), least_lead), v)
+
+
+def _match(cost: np.ndarray) -> np.ndarray:
+    """For each row of each matrix of costs, the column that it is assigned."""
+    from scipy.optimize import linear_sum_assignment
+
+    finite = np.nan_to_num(np.minimum(cost, 1e100), nan=1e100)
+    order = np.empty(cost.shape[:-1], int)
+    for index in np.ndindex(cost.shape[:-2]):
+        order[index] = linear_sum_assignment(finite[index])[1]
+    return order
+
+
+def _balanced(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """D⁻¹·A·D and D's diagonal, as a column, from LAPACK's balancing.
+
+    An eigensolver that balances is backward stable for that matrix, and can be far from it for A.
+    """
+    from scipy.linalg import matrix_balance
+
+    scales = np.ones((*a.shape[:-1], 1))
+    for index in np.ndindex(a.shape[:-2]):
+        scales[index] = matrix_balance(lift(a[index]))[1].sum(axis=1, keepdims=True)
+    return lift(a) * (scales.swapaxes(-1, -2) / scales), scales
+
+
+def _spectrum_errors(a: np.ndarray, balanced: np.ndarray, scales: np.ndarray, w: np.ndarray) -> np.ndarray:
+    """Each eigenvalue's distance from its match in the reference, over ε·‖A‖ times its condition number.
+
+    That is taken for A or for its balanced form, whichever allows more.
+    """
+    from scipy.linalg import eig as eig_both_sides
+
+    errors = np.zeros(w.shape)
+    for index in np.ndindex(w.shape[:-1]):
+        size = max(abs(balanced[index]).max(), np.finfo(float).smallest_normal)
+        expected, left, right = eig_both_sides(balanced[index] / size, left=True)
+        lengths = np.linalg.norm(wide(left) / scales[index], axis=0) * np.linalg.norm(
+            wide(right) * scales[index], axis=0
+        )
+        norms = np.maximum(norm1(wide(balanced[index])), norm1(wide(a[index])) * lengths) / size
+        allowed = dtypes.eps(w.dtype) * norms / abs((left.conj() * right).sum(axis=0))
+        ratios = quotient(abs(expected[:, None] - lift(w[index]) / size), allowed[:, None])
+        errors[index] = np.take_along_axis(ratios, _match(ratios**2)[:, None], -1)[:, 0]
+    return errors
+
+
+class ProjectCotangents(Step):
+    """Removes from v̄ what the normalisation undoes. With d = vᴴ·v̄ for a column, that is v·Re d for its length,
+    and i·Im d / conj(v[k]) at the lead entry k for its phase."""
+
+    name = "project_cotangents"
+    portable = True
+
+    def reference(self, v: Array, v_bar: Array) -> tuple[Array]:
+        is_lead, overlap = _is_lead(v), (v.conj() * v_bar).sum(axis=-2, keepdims=True)
+        return (v_bar - v * overlap.real - is_lead * (1j * overlap.imag / _pick(v, is_lead).conj()),)
+
+
+class DivideByGaps(Step):
+    """diag(w̄) + couplings / conj(E) off the diagonal, with E[i, j] = w[j] − w[i].
+
+    A zero coupling stays zero, so a loss on the eigenvalues alone has a gradient where they repeat.
+    """
+
+    name = "divide_by_gaps"
+    portable = True
+
+    def reference(self, couplings: Array, w: Array, w_bar: Array) -> tuple[Array]:
+        xp, gaps = namespace(w), (w[..., None, :] - w[..., :, None]).conj()
+        quotients = xp.where(couplings == 0, 0, couplings / gaps)
+        return (xp.where(xp.eye(w.shape[-1], dtype=bool), w_bar[..., None, :], quotients),)
+
+
+class Eig(Solver):
+    name = "eig"
+    operands = (Operand("a"),)
+    structure = "diagonalizable"
+    failure = "did not converge: the QR iteration stopped at eigenvalue {pivot}"
+
+    def __call__(self, a: Array, *, backend: str | None = None, return_info: bool = False) -> tuple[Array, ...]:
+        """`(w, v)` of a general matrix: complex, in no promised order.
+
+        The columns of v have unit length, and their first largest entry is real and positive.
+        """
+        return self._call((a,), backend, return_info)
+
+    def result_specs(self, cores: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Spec, ...]:
+        return Spec(cores[0][:1], dtypes.complex_of(dtype)), Spec(cores[0], dtypes.complex_of(dtype))
+
+    def reference(self, a: Array) -> tuple[Array, ...]:
+        w, v, info = lapack.eig(a)
+        return w, normalize(v), info
+
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
+        """Ā = V⁻ᴴ·(diag(w̄) + (Vᴴ·V̄) / conj(E))·Vᴴ, with V̄ projected first; its real part for a real matrix."""
+        (a,), (w, v), (w_bar, v_bar) = inputs, outputs, cotangents
+        couplings = on.gemm(v, on.project_cotangents(v, v_bar), trans_a="C")
+        a_bar = on.solve(v, on.gemm(on.divide_by_gaps(couplings, w, w_bar), v, trans_b="C"), adjoint=True)
+        return (a_bar if dtypes.is_complex(a.dtype) else on.real(a_bar),)
+
+    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+        (a,), (w, v) = inputs, outputs
+        limit, eps = grown(20, a.shape[-1], 4), dtypes.eps(a.dtype)
+        balanced, scales = _balanced(a)
+        residuals = abs(precise_product(a, v) - wide(v) * wide(w)[..., None, :]).sum(axis=-2)
+        plain = (norm1(wide(a)) * norm1(wide(v)))[..., None]
+        after_balancing = (norm1(wide(balanced))[..., None] * scales.max(axis=-2)) * abs(wide(v) / scales).sum(axis=-2)
+        yield Measure("residual", quotient(residuals, np.maximum(plain, after_balancing) * eps).max(axis=-1), limit)
+        # Duplicated eigenpairs would pass the residual. The reference spectrum may err by as much again.
+        yield Measure("distance from the spectrum", _spectrum_errors(a, balanced, scales, w).max(axis=-1), 2 * limit)
+        # A rounding error can make a repeated eigenvalue defective, but a diagonal matrix needs no arithmetic.
+        diagonal = ~a[..., ~np.eye(a.shape[-1], dtype=bool)].any(axis=-1)
+        if diagonal.any():
+            yield Measure(
+                "condition of a diagonal matrix's eigenvectors",
+                np.where(diagonal, np.linalg.cond(lift(v)), 0),
+                eps**-0.5,
+            )
+        lengths = np.sqrt((abs(wide(v)) ** 2).sum(axis=-2))
+        yield Measure("error in the eigenvectors' length", quotient(abs(lengths - 1).max(axis=-1), eps), limit, "scale")
+        leads = np.where(v.imag == 0, wide(v).real, 0).max(axis=-2)
+        shortfall = (abs(wide(v)).max(axis=-2) - leads).max(axis=-1)
+        yield Measure("error in the eigenvectors' phase", quotient(shortfall, eps), limit, "convention", ours_only=True)
+
+    def rounding(self, inputs: tuple, options: Options) -> list[Array]:
+        """The QR algorithm is stable in norm, not entry by entry, and moves each eigenvalue by a few ε·‖A‖."""
+        (a,), (balanced, scales) = inputs, _balanced(inputs[0])
+        plain, after_balancing = (
+            np.linalg.norm(wide(x), axis=(-2, -1), keepdims=True).astype(float) for x in (a, balanced)
+        )
+        return [2 * np.maximum(plain, after_balancing * (scales / scales.swapaxes(-1, -2)))]
+
+    def smooth_near(self, outputs: tuple, options: Options) -> Callable[..., tuple]:
+        """Order and phase jump under tiny steps: match the eigenvalues, then turn each vector to its match."""
+        anchor_w, anchor_v = map(lift, outputs)
+        radius = abs(anchor_w).max(axis=-1, initial=np.finfo(float).smallest_normal)[..., None, None]
+        is_lead = _is_lead(anchor_v)
+        anchor_lead = _pick(anchor_v, is_lead)
+
+        def follow(a: np.ndarray) -> tuple:
+            w, v, _ = lapack.eig(a)
+            order = _match(quotient(abs(anchor_w[..., :, None] - w[..., None, :]), radius))
+            v = np.take_along_axis(v, order[..., None, :], -1)
+            turn = anchor_lead / _pick(v, is_lead)
+            return np.take_along_axis(w, order, -1), v * (turn / abs(turn))
+
+        return follow
+
+    def admissible_cotangents(self, outputs: tuple, cotangents: tuple) -> tuple:
+        """Where two entries tie for the lead the phase jumps, so there the loss must ignore it."""
+        (_, v), (w_bar, v_bar) = outputs, cotangents
+        tied = (abs(v) > (1 - TIE) * abs(v).max(axis=-2, keepdims=True)).sum(axis=-2, keepdims=True) > 1
+        return w_bar, v_bar - tied * v * 1j * (v.conj() * v_bar).sum(axis=-2, keepdims=True).imag
+
+    def portable_cotangents(self, outputs: tuple, cotangents: tuple) -> tuple:
+        (_, v), (w_bar, v_bar) = outputs, cotangents
+        return w_bar, v_bar - v * 1j * (v.conj() * v_bar).sum(axis=-2, keepdims=True).imag
+
+    def gradient_obstacle(self, inputs: tuple, outputs: tuple) -> str | None:
+        (a,), (w, _) = inputs, outputs
+        gaps = abs(wide(w)[..., :, None] - wide(w)[..., None, :]) + np.diag(np.full(w.shape[-1], np.inf))
+        closeness = max(dtypes.eps(dtypes.FLOAT64) ** 0.5, 10 * dtypes.eps(w.dtype))
+        if (gaps.min(axis=(-2, -1)) <= closeness * norm1(wide(a))).any():
+            return "eigenvalues coincide, or nearly: the eigenvectors' gradient is undefined"
+        return None
+
+    def multiply_adds(self, cores: Sequence[Shape], options: Options) -> float:
+        """The customary estimate for the QR algorithm with vectors, 25·n³ flops: it depends on the matrix."""
+        return 12.5 * cores[0][0] ** 3
+
+
+project_cotangents, divide_by_gaps, eig = ProjectCotangents(), DivideByGaps(), Eig()

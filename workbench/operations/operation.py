@@ -1,0 +1,265 @@
+"""One record for each operation. Checks, cases, menus and docs know an operation only through this."""
+
+import inspect
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import prod
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from workbench.backends.base import Backend
+from workbench.core import dtypes
+from workbench.core.arrays import Array, Shape, broadcast_shapes
+from workbench.operations import calling
+from workbench.operations.options import Option
+from workbench.operations.ratios import Measure, exact
+from workbench.operations.step import Algebra, Step
+
+Structure = Literal["data", "product", "invertible", "triangular", "positive", "diagonalizable"]
+"""What an operation asks of its first operand, which decides the matrix families that it meets."""
+Options = Mapping[str, Any]
+
+
+class Operand(NamedTuple):
+    name: str
+    rank: int | None = 2
+    """Of one item of the batch. None: any array, taken as a whole."""
+    role: Literal["data", "addend", "pivots"] = "data"
+    """An addend may be left out, and is int32 beside int8; pivots are int32."""
+
+
+class Spec(NamedTuple):
+    shape: Shape
+    dtype: np.dtype
+
+
+class Cost(NamedTuple):
+    flops: float
+    """Real floating-point operations in the forward pass."""
+    bytes: int
+    """The least traffic: every input read once, every output written once."""
+
+
+class Operation(Step):
+    operands: ClassVar[tuple[Operand, ...]]
+    options: ClassVar[Mapping[str, Option]] = {}
+    dtypes: ClassVar[tuple[np.dtype, ...]] = dtypes.LAPACK
+    structure: ClassVar[Structure] = "data"
+    square: ClassVar[bool] = False
+    takes_lists: ClassVar[bool] = False
+    takes_vector: ClassVar[bool] = False
+    """Whether a 1-D last operand is one right-hand side."""
+    hermitian_input: ClassVar[bool] = False
+    """Whether the first operand stands for a Hermitian matrix, whose gradient has more than one right form."""
+    failure: ClassVar[str] = "is singular: pivot {pivot} is exactly zero"
+    __call__: Callable[..., Any]
+
+    def __init__(self) -> None:
+        super().__init__()
+        parameters = inspect.signature(self.__call__).parameters
+        self.defaults = {name: parameters[name].default for name in self.options}
+        self.__doc__ = self.__call__.__doc__
+
+    def __repr__(self) -> str:
+        return f"<operation {self.name}>"
+
+    # Calling
+
+    def vjp(
+        self,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array],
+        cotangents: Sequence[Array | None],
+        *,
+        needs: Sequence[bool] | None = None,
+        backend: str | None = None,
+        **options: Any,
+    ) -> tuple[Array | None, ...]:
+        """One gradient for each input, in its shape and dtype; None for integers and where `needs` is False.
+
+        `options` are those of the forward call. A None cotangent is zero.
+        """
+        return calling.call_vjp(self, inputs, outputs, cotangents, needs, backend, options)
+
+    def _call(self, operands: Sequence[Any], backend: str | None, return_info: bool = False, **options: Any) -> Any:
+        return calling.call(self, operands, backend, return_info, options)
+
+    # The contract
+
+    @abstractmethod
+    def result_specs(self, cores: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Spec, ...]:
+        """Each output's shape within one item of the batch, and its dtype. Raises for shapes that do not fit."""
+
+    def parse_options(self, options: Options, dtype: np.dtype) -> dict[str, Any]:
+        if unknown := set(options) - set(self.options):
+            known = ", ".join(self.options) or "none"
+            raise TypeError(f"{self.name} has no option {min(unknown)!r}; its options are: {known}")
+        given = {**self.defaults, **options}
+        if missing := [name for name, value in given.items() if value is inspect.Parameter.empty]:
+            raise TypeError(f"{self.name} needs the option {missing[0]!r}")
+        return {name: option.parse(name, given[name], dtype) for name, option in self.options.items()}
+
+    def ranks(self, shapes: Sequence[Shape], options: Options) -> list[int]:
+        """How many trailing axes of each operand make one item of the batch."""
+        ranks = [
+            len(shape) if operand.rank is None else operand.rank
+            for operand, shape in zip(self.operands, shapes, strict=False)
+        ]
+        if self.takes_vector and len(shapes[-1]) == 1:
+            ranks[-1] = 1
+        return ranks
+
+    def batches(self, shapes: Sequence[Shape], options: Options) -> list[Shape]:
+        return [shape[: len(shape) - rank] for shape, rank in zip(shapes, self.ranks(shapes, options), strict=True)]
+
+    def contract(self, shapes: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Shape, list[Spec]]:
+        """The batch's shape and the outputs, for parsed options. Raises for a call that makes no sense."""
+        cores = []
+        for operand, shape, rank in zip(self.operands, shapes, self.ranks(shapes, options), strict=False):
+            if len(shape) < rank:
+                raise ValueError(
+                    f"{operand.name} needs at least {rank} {'axis' if rank == 1 else 'axes'}, but has shape {shape}"
+                )
+            cores.append(shape[len(shape) - rank :])
+        if self.square and cores[0][0] != cores[0][1]:
+            raise ValueError(f"{self.operands[0].name} must be square, but has shape {shapes[0]}")
+        results = self.result_specs(cores, dtype, options)
+        try:
+            batch = broadcast_shapes(*self.batches(shapes, options))
+        except ValueError as error:
+            raise ValueError(f"the batch {error}") from None
+        return batch, [Spec(batch + result.shape, result.dtype) for result in results]
+
+    def operand_dtypes(self, dtype: np.dtype) -> list[np.dtype]:
+        roles = {
+            "data": dtype,
+            "pivots": dtypes.INT32,
+            "addend": dtypes.INT32 if dtype == dtypes.INT8 else dtype,
+        }
+        return [roles[operand.role] for operand in self.operands]
+
+    # Running, on a backend's own arrays and with nothing checked
+
+    def forward(self, backend: Backend, inputs: Sequence[Array], options: Options) -> tuple[tuple, Array | None]:
+        """The outputs, and `info` if the operation can fail."""
+        if self.takes_vector and inputs[-1].ndim == 1:
+            (x,), info = self.forward(backend, (*inputs[:-1], self.as_matrix(inputs[-1], options)), options)
+            return (x.reshape(x.shape[:-2] + inputs[-1].shape),), info
+        results = backend.run(self, *inputs, **options)
+        return (results[:-1], results[-1]) if self.can_fail else (results, None)
+
+    def backward(
+        self,
+        backend: Backend,
+        inputs: tuple,
+        outputs: tuple,
+        cotangents: tuple,
+        needs: tuple,
+        options: Options,
+    ) -> tuple[Array | None, ...]:
+        if not any(needs):
+            return (None,) * len(inputs)
+        if self.takes_vector and inputs[-1].ndim == 1:
+            b, x, x_bar = (
+                None if v is None else self.as_matrix(v, options) for v in (inputs[-1], *outputs, *cotangents)
+            )
+            *others, b_bar = self.backward(backend, (*inputs[:-1], b), (x,), (x_bar,), needs, options)
+            return (*others, None if b_bar is None else b_bar.reshape(inputs[-1].shape))
+
+        on = Algebra(backend)
+        cotangents = tuple(
+            on.zeros(output.shape, output.dtype) if cotangent is None else cotangent
+            for output, cotangent in zip(outputs, cotangents, strict=True)
+        )
+        gradients = backend.fused_vjp(self, inputs, outputs, cotangents, needs, **options)
+        if gradients is None:
+            gradients = self.rule(on, inputs, outputs, cotangents, needs, **options)
+        return tuple(
+            None if not needed else gradient if gradient.shape == x.shape else on.sum_to(gradient, shape=x.shape)
+            for x, gradient, needed in zip(inputs, gradients, needs, strict=False)
+        )
+
+    def as_matrix(self, vector: Array, options: Options) -> Array:
+        return vector[..., None]
+
+    def rule(self, on: Algebra, *arguments: Any, **options: Any) -> tuple[Array | None, ...]:
+        """The VJP, of `(inputs, outputs, cotangents, needs)`: new arrays, not yet summed over broadcast axes."""
+        raise NotImplementedError(f"{self.name} has no gradient")
+
+    # Judging
+
+    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+        """How wrong the outputs are. Unless this is overridden, they must equal the reference's."""
+        yield exact(outputs[0], self.reference(*inputs, **options)[0])
+
+    def rounding(self, inputs: tuple, options: Options) -> list[Array]:
+        """For each input, the change per unit of ε that a correct algorithm's rounding may amount to."""
+        return [abs(x) for x in inputs]
+
+    def smooth_near(self, outputs: tuple, options: Options) -> Callable[..., tuple] | None:
+        """The forward function with the discrete choices of these outputs held fixed, if it makes any."""
+        return None
+
+    def admissible_cotangents(self, outputs: tuple, cotangents: tuple) -> tuple:
+        """These cotangents, made into those of a loss that has a gradient here."""
+        return cotangents
+
+    def portable_cotangents(self, outputs: tuple, cotangents: tuple) -> tuple:
+        """As `admissible_cotangents`, for a loss that ignores the choices which only our backends promise."""
+        return cotangents
+
+    def shows_failure(self, outputs: tuple) -> np.ndarray | bool:
+        """For each item of the batch, whether finite outputs tell of a failure by themselves."""
+        return False
+
+    def admissible_step(self, place: int, x: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """This random direction for input `place`, which is x, made to suit its structure."""
+        return step
+
+    def gradient_obstacle(self, inputs: tuple, outputs: tuple) -> str | None:
+        """Why no gradient exists here, if none does."""
+        return None
+
+    # Making cases
+
+    @abstractmethod
+    def core_shapes(self, rows: int, columns: int, sides: int, options: Options) -> tuple[Shape, ...]:
+        """Unbatched operands, the first `rows` × `columns` if it can be, with `sides` right-hand sides."""
+
+    def operands_from(self, matrix: np.ndarray, options: Options) -> tuple[np.ndarray, ...]:
+        """The leading operands, made from a matrix that has the operation's structure."""
+        return (matrix,)
+
+    def unread(self, shapes: Sequence[Shape], options: Options) -> dict[int, np.ndarray | bool]:
+        """Masks, by operand, of the entries that must never be read."""
+        return {}
+
+    def special_cases(self, dtype: np.dtype) -> Iterator[tuple[tuple[Shape, ...], str, Options]]:
+        """`(shapes, family, options)` that the general sweeps would not think of."""
+        return iter(())
+
+    # Counting
+
+    def multiply_adds(self, cores: Sequence[Shape], options: Options) -> float:
+        """For one item of the batch, in the operands' own field."""
+        return 0
+
+    def cost(self, shapes: Sequence[Shape], dtype: Any, **options: Any) -> Cost:
+        dtype = dtypes.parse(dtype)
+        options = self.parse_options(options if self.operands else {**options, "dtype": dtype}, dtype)
+        batch, outputs = self.contract(shapes, dtype, options)
+        cores = [shape[len(leading) :] for shape, leading in zip(shapes, self.batches(shapes, options), strict=True)]
+        flops = prod(batch) * self.multiply_adds(cores, options) * (8 if dtypes.is_complex(dtype) else 2)
+        unread = self.unread(shapes, options)
+        traffic = sum(prod(shape) * kind.itemsize for shape, kind in outputs)
+        for place, (shape, kind) in enumerate(zip(shapes, self.operand_dtypes(dtype), strict=False)):
+            traffic += (
+                round(prod(shape) * (1 - np.mean(unread.get(place, False)))) * kind.itemsize if prod(shape) else 0
+            )
+        return Cost(flops, traffic)
+
+
+def require_shape(name: str, shape: Shape, expected: Shape, because: str) -> None:
+    if shape != expected:
+        raise ValueError(f"{name} must end in {expected} to match {because}, but ends in {shape}")

@@ -1,0 +1,248 @@
+"""gemm and gemv."""
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from workbench.core import dtypes
+from workbench.core.arrays import Array, Shape, apply_trans, broadcast_shapes, cast, lift, namespace, stacked
+from workbench.operations.operation import Operand, Operation, Options, Spec, require_shape
+from workbench.operations.options import ALPHA, BETA, TRANS, Option
+from workbench.operations.ratios import Measure, entrywise, exact, precise_product, wide
+from workbench.operations.step import ADJOINT_OF, Algebra
+
+LONG_SUM = 4096
+
+
+class Accumulator(Option):
+    exhaustive = True
+
+    def parse(self, name: str, value: Any, dtype: np.dtype) -> str | None:
+        usual = dtypes.arithmetic(dtype).name
+        allowed = (usual, "float16") if dtype == dtypes.FLOAT16 else (usual,)
+        spelled = np.dtype(value).name if isinstance(value, (type, np.dtype)) else value
+        if spelled is not None and spelled not in allowed:
+            raise ValueError(f"{dtype} operands accumulate in {' or '.join(allowed)}, not {value!r}")
+        return None if spelled == usual else spelled
+
+    def samples(self, dtype: np.dtype) -> Sequence[str | None]:
+        return (None, "float16") if dtype == dtypes.FLOAT16 else (None,)
+
+
+def _oriented(shape: Shape, trans: str) -> Shape:
+    return shape if trans == "N" else shape[::-1]
+
+
+def _result_dtype(dtype: np.dtype) -> np.dtype:
+    return dtypes.INT32 if dtype == dtypes.INT8 else dtype
+
+
+def _sum_in_float16(a: Array, b: Array) -> Array:
+    """a·b with a rounding after every term, as by a fused multiply-add."""
+    total = namespace(a).matmul(a[..., :0], b[..., :0, :]).astype(np.float16)
+    for k in range(a.shape[-1]):
+        total = (a[..., k, None].astype(np.float64) * b[..., k, None, :] + total).astype(np.float16)
+    return total
+
+
+def _check_addend(name: str, cores: Sequence[Shape], result: Shape, beta: complex) -> None:
+    if len(cores) == 3:
+        require_shape(name, cores[2], result, "the product")
+    elif beta != 0:
+        raise ValueError(f"beta={beta} needs an addend {name}")
+
+
+def _addend_gradient(on: Algebra, cotangent: Array, beta: complex) -> Array:
+    if beta == 0:
+        return on.copy(on.zeros(cotangent.shape, cotangent.dtype))
+    return on.scal(cotangent, alpha=beta.conjugate())
+
+
+class Product(Operation):
+    dtypes = dtypes.ALL
+    structure = "product"
+    portable = True
+
+    def unread(self, shapes: Sequence[Shape], options: Options) -> dict[int, np.ndarray | bool]:
+        return {2: True} if len(shapes) == 3 and options["beta"] == 0 else {}
+
+
+class Gemm(Product):
+    name = "gemm"
+    operands = (Operand("a"), Operand("b"), Operand("c", role="addend"))
+    options = {"alpha": ALPHA, "beta": BETA, "trans_a": TRANS, "trans_b": TRANS, "accumulate": Accumulator()}
+    takes_lists = True
+
+    def __call__(
+        self,
+        a: Array,
+        b: Array,
+        c: Array | None = None,
+        *,
+        alpha: complex = 1,
+        beta: complex = 0,
+        trans_a: str = "N",
+        trans_b: str = "N",
+        accumulate: str | None = None,
+        backend: str | None = None,
+    ) -> Array:
+        """α·op(a)·op(b) + β·c.
+
+        β = 0 never reads c. A list of matrices is a pointer-array batch. Half types accumulate in float32,
+        unless float16 is given `accumulate="float16"`; int8 gives int32.
+        """
+        return self._call(
+            (a, b, c),
+            backend,
+            alpha=alpha,
+            beta=beta,
+            trans_a=trans_a,
+            trans_b=trans_b,
+            accumulate=accumulate,
+        )
+
+    def result_specs(self, cores: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Spec, ...]:
+        left, right = _oriented(cores[0], options["trans_a"]), _oriented(cores[1], options["trans_b"])
+        if left[1] != right[0]:
+            raise ValueError(f"op(a) is {left[0]}×{left[1]} and op(b) is {right[0]}×{right[1]}: the inner sizes differ")
+        _check_addend("c", cores, (left[0], right[1]), options["beta"])
+        return (Spec((left[0], right[1]), _result_dtype(dtype)),)
+
+    def reference(
+        self,
+        a: Array,
+        b: Array,
+        c: Array | None = None,
+        *,
+        alpha: complex,
+        beta: complex,
+        trans_a: str,
+        trans_b: str,
+        accumulate: str | None,
+    ) -> tuple[Array]:
+        xp, arithmetic = namespace(a), dtypes.arithmetic(a.dtype)
+        left, right = apply_trans(cast(a, arithmetic), trans_a), apply_trans(cast(b, arithmetic), trans_b)
+        narrow = accumulate == "float16" and a.dtype == dtypes.FLOAT16
+        total = alpha * (_sum_in_float16(left, right).astype(arithmetic) if narrow else xp.matmul(left, right))
+        if c is not None:
+            total = (
+                total + beta * cast(c, arithmetic)
+                if beta != 0
+                else xp.broadcast_to(total, broadcast_shapes(total.shape, c.shape))
+            )
+        return (total.astype(_result_dtype(a.dtype), order="C"),)
+
+    def rule(
+        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, **options: Any
+    ) -> tuple[Array | None, ...]:
+        """op(Ā) = ᾱ·C̄·op(b)ᴴ, op(B̄) = ᾱ·op(a)ᴴ·C̄ and c̄ = β̄·C̄."""
+        (a, b, *_), (out_bar,) = inputs, cotangents
+        trans_a, trans_b = options["trans_a"], options["trans_b"]
+        shared = {"alpha": options["alpha"].conjugate(), "accumulate": options["accumulate"]}
+        return (
+            on.product(trans_a, (out_bar, "N"), (b, ADJOINT_OF[trans_b]), **shared) if needs[0] else None,
+            on.product(trans_b, (a, ADJOINT_OF[trans_a]), (out_bar, "N"), **shared) if needs[1] else None,
+            _addend_gradient(on, out_bar, options["beta"]) if any(needs[2:]) else None,
+        )
+
+    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+        a, b, *addend = map(stacked, inputs)
+        if a.dtype == dtypes.INT8:
+            yield exact(outputs[0], self.reference(a, b, *addend, **options)[0])
+            return
+        a, b = apply_trans(a, options["trans_a"]), apply_trans(b, options["trans_b"])
+        expected = options["alpha"] * precise_product(a, b)
+        gauge = abs(options["alpha"]) * wide(abs(lift(a)) @ abs(lift(b)))
+        if options["beta"] != 0:
+            scaled = options["beta"] * wide(addend[0])
+            expected, gauge = expected + scaled, gauge + abs(scaled)
+        accumulator = dtypes.FLOAT16 if options["accumulate"] else None
+        yield entrywise(outputs[0], expected, gauge, a.shape[-1] + 1, accumulator)
+
+    def core_shapes(self, rows: int, columns: int, sides: int, options: Options) -> tuple[Shape, ...]:
+        m, k = _oriented((rows, columns), options["trans_a"])
+        return (rows, columns), _oriented((k, sides), options["trans_b"]), (m, sides)
+
+    def special_cases(self, dtype: np.dtype) -> Iterator[tuple[tuple[Shape, ...], str, Options]]:
+        yield ((2, 3), (3, 2)), "random", {}
+        yield ((2, 3), (3, 2), (2, 2)), "random", {"alpha": 0, "beta": 2}
+        for family in ("ones", "positive", "random"):
+            yield ((2, LONG_SUM), (LONG_SUM, 3)), family, {}
+        yield ((LONG_SUM, 2), (2, 3)), "random", {}  # here the long sum is in b's gradient
+
+    def multiply_adds(self, cores: Sequence[Shape], options: Options) -> float:
+        return prod(cores[0]) * _oriented(cores[1], options["trans_b"])[1]
+
+
+class Gemv(Product):
+    name = "gemv"
+    operands = (Operand("a"), Operand("x", 1), Operand("y", 1, "addend"))
+    options = {"alpha": ALPHA, "beta": BETA, "trans": TRANS}
+
+    def __call__(
+        self,
+        a: Array,
+        x: Array,
+        y: Array | None = None,
+        *,
+        alpha: complex = 1,
+        beta: complex = 0,
+        trans: str = "N",
+        backend: str | None = None,
+    ) -> Array:
+        """α·op(a)·x + β·y.
+
+        β = 0 never reads y. Half types accumulate in float32; int8 gives int32.
+        """
+        return self._call((a, x, y), backend, alpha=alpha, beta=beta, trans=trans)
+
+    def result_specs(self, cores: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Spec, ...]:
+        rows, columns = _oriented(cores[0], options["trans"])
+        require_shape("x", cores[1], (columns,), f"op(a), which is {rows}×{columns}")
+        _check_addend("y", cores, (rows,), options["beta"])
+        return (Spec((rows,), _result_dtype(dtype)),)
+
+    @staticmethod
+    def as_gemm(inputs: Sequence[Array], options: Options) -> tuple[tuple, dict[str, Any]]:
+        """The same call with its vectors as columns."""
+        a, *vectors = inputs
+        flags = {"alpha": options["alpha"], "beta": options["beta"], "trans_a": options["trans"]}
+        return (a, *(vector[..., None] for vector in vectors)), {**gemm.defaults, **flags}
+
+    def reference(self, *inputs: Array, **options: Any) -> tuple[Array]:
+        matrices, flags = self.as_gemm(inputs, options)
+        return (gemm.reference(*matrices, **flags)[0][..., 0],)
+
+    def rule(
+        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, **options: Any
+    ) -> tuple[Array | None, ...]:
+        """op(Ā) = ᾱ·ȳ·xᴴ, x̄ = ᾱ·op(a)ᴴ·ȳ and the addend's is β̄·ȳ."""
+        (a, x, *_), (y_bar,) = inputs, cotangents
+        trans, alpha = options["trans"], options["alpha"].conjugate()
+        return (
+            on.product(trans, (y_bar[..., None], "N"), (x[..., None], "C"), alpha) if needs[0] else None,
+            on.gemv(a, y_bar, alpha=alpha, trans=ADJOINT_OF[trans]) if needs[1] else None,
+            _addend_gradient(on, y_bar, options["beta"]) if any(needs[2:]) else None,
+        )
+
+    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+        matrices, flags = self.as_gemm(inputs, options)
+        return gemm.measures(matrices, (outputs[0][..., None],), flags)
+
+    def core_shapes(self, rows: int, columns: int, sides: int, options: Options) -> tuple[Shape, ...]:
+        m, k = _oriented((rows, columns), options["trans"])
+        return (rows, columns), (k,), (m,)
+
+    def special_cases(self, dtype: np.dtype) -> Iterator[tuple[tuple[Shape, ...], str, Options]]:
+        for family in ("ones", "positive", "random"):
+            yield ((3, LONG_SUM), (LONG_SUM,)), family, {}
+        yield ((2, 3), (3,), (2,)), "random", {"alpha": 0, "beta": 2}
+        yield ((LONG_SUM, 3), (LONG_SUM,)), "ones", {"trans": "T"}
+
+    def multiply_adds(self, cores: Sequence[Shape], options: Options) -> float:
+        return prod(cores[0])
+
+
+gemm, gemv = Gemm(), Gemv()

@@ -1,0 +1,126 @@
+"""Errors in units of what a correct implementation may commit, and the arithmetic to measure them.
+
+Every ratio is compared as `ratio < limit`, so that NaN fails. ε is `finfo.eps` and u = ε/2.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.core import dtypes
+from workbench.core.arrays import conj, lift
+
+
+class Measure(NamedTuple):
+    name: str
+    ratios: np.ndarray
+    limit: float
+    cause: str | None = None
+    """What its failure shows by itself."""
+    ours_only: bool = False
+    """A promise of our own backends, which other people's code need not keep."""
+
+
+def grown(limit: float, size: int, small: int) -> float:
+    """LAPACK's limits were set at small sizes; beyond them rounding errors add up like a random walk."""
+    return limit * max(1, math.sqrt(size / small))
+
+
+def quotient(error: np.ndarray, allowed: np.ndarray | float) -> np.ndarray:
+    """With 0/0 = 0: no error needs no allowance."""
+    with np.errstate(all="ignore"):
+        return np.where(error == 0, 0, error / allowed).astype(np.float64)
+
+
+def wide(x: np.ndarray) -> np.ndarray:
+    """In a type with more digits, and more range, than `x` has."""
+    if dtypes.real_of(x.dtype) != dtypes.FLOAT64:
+        return lift(x)
+    return x.astype(np.clongdouble if dtypes.is_complex(x.dtype) else np.longdouble)
+
+
+def norm1(x: np.ndarray) -> np.ndarray:
+    return abs(x).sum(axis=-2).max(axis=-1, initial=0)
+
+
+def adjoint_of(a: np.ndarray) -> np.ndarray:
+    return conj(a).swapaxes(-1, -2)
+
+
+def equilibrate(a: np.ndarray) -> np.ndarray:
+    """With its rows, then its columns, scaled to a largest entry of 1."""
+    for axis in (-1, -2):
+        a = a / np.maximum(abs(a).max(axis=axis, keepdims=True), np.finfo(float).smallest_normal)
+    return a
+
+
+def precise_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """a·b, as `wide`, with a rounding error far below the operands' own.
+
+    A long double product would do, but it has no BLAS and runs in software on Arm. So the operands are split
+    (Ozaki, Ogita, Oishi and Rump, 2012): the leading parts are short enough to multiply exactly.
+    """
+    if dtypes.FLOAT64 not in (dtypes.real_of(a.dtype), dtypes.real_of(b.dtype)):
+        return lift(a) @ lift(b)
+    bits = (51 - a.shape[-1].bit_length()) // 2
+    (a, a_high, a_scale), (b, b_high, b_scale) = _split(a, -1, bits), _split(b, -2, bits)
+    return (wide(a_high @ b_high) + (a_high @ (b - b_high) + (a - a_high) @ b)) * wide(a_scale) * wide(b_scale)
+
+
+def _split(x: np.ndarray, axis: int, bits: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """x / scale, the leading `bits` of that, and the scale: a power of two for each row or column."""
+    exponent = np.frexp(abs(x).max(axis=axis, keepdims=True, initial=0))[1]
+    scale = np.ldexp(1.0, np.clip(exponent, -1021, 1022))
+    scaled = x * (1 / scale)
+    shift = 2.0 ** (53 - bits) * (1 + 1j if dtypes.is_complex(x.dtype) else 1)
+    return scaled, (scaled + shift) - shift, scale
+
+
+def exact(got: np.ndarray, expected: np.ndarray) -> Measure:
+    """For operations that only move data: the ratio counts the entries that differ."""
+    got, expected = lift(got), lift(expected)
+    differ = (got != expected) & ~(np.isnan(got) & np.isnan(expected))
+    return Measure("entries that differ", np.asarray(differ.sum(), np.float64), 1)
+
+
+def entrywise(
+    got: np.ndarray,
+    expected: np.ndarray,
+    gauge: np.ndarray,
+    terms: int = 1,
+    accumulator: np.dtype | None = None,
+) -> Measure:
+    """dblat3's ratio, |error| / (ε·G), where the gauge G is the same sum of the terms' magnitudes.
+
+    ε is the accumulator's. A half-precision result may also be rounded once, and each term may underflow.
+    """
+    accumulator = dtypes.arithmetic(got.dtype) if accumulator is None else accumulator
+    excused: np.ndarray | float = terms * dtypes.smallest_normal(accumulator)
+    if got.dtype in dtypes.HALF:
+        excused = excused + dtypes.eps(got.dtype) / 2 * (abs(expected) + dtypes.smallest_normal(got.dtype))
+    error = np.maximum(abs(wide(got) - expected) - excused, 0)
+    return Measure("entrywise error", quotient(error, dtypes.eps(accumulator) * gauge), grown(16, terms, 256))
+
+
+def system_residual(a: np.ndarray, x: np.ndarray, b: np.ndarray, growth: np.ndarray | float = 1) -> Measure:
+    """dget02's ratio, ‖b − A·x‖ / (‖A‖·‖x‖·u), for the worst column. `b` is `wide`."""
+    residuals = abs(b - precise_product(a, x)).sum(axis=-2)
+    # An unknown that underflows is wrong by a subnormal's spacing, whatever its own size.
+    sizes = abs(wide(x)).sum(axis=-2) + dtypes.smallest_normal(x.dtype)
+    allowed = (norm1(wide(a)) * growth * dtypes.eps(x.dtype) / 2)[..., None] * sizes
+    return Measure("residual", quotient(residuals, allowed).max(axis=-1, initial=0), grown(30, a.shape[-1], 64))
+
+
+def factor_residual(a: np.ndarray, left: np.ndarray, right: np.ndarray, growth: np.ndarray | float = 1) -> Measure:
+    """dget01's and dpot01's ratio, ‖left·right − A‖ / (n·‖A‖·u)."""
+    allowed = a.shape[-1] * norm1(wide(a)) * growth * dtypes.eps(a.dtype) / 2
+    return Measure("residual", quotient(norm1(precise_product(left, right) - wide(a)), allowed), 30)
+
+
+def inverse_residual(a: np.ndarray, x: np.ndarray, growth: np.ndarray | float = 1) -> Measure:
+    """dget03's ratio, on whichever side is smaller: a stable inversion promises only one."""
+    n = a.shape[-1]
+    residual = np.minimum(norm1(np.eye(n) - precise_product(x, a)), norm1(np.eye(n) - precise_product(a, x)))
+    allowed = n * norm1(wide(a)) * norm1(wide(x)) * growth * dtypes.eps(x.dtype) / 2
+    return Measure("residual", quotient(residual, allowed), 30)

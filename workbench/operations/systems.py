@@ -1,0 +1,89 @@
+"""solve and inv."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.core import lapack
+from workbench.core.arrays import Array, Shape, apply_trans
+from workbench.operations.operation import Operand, Options
+from workbench.operations.options import Flag
+from workbench.operations.ratios import Measure, inverse_residual, system_residual, wide
+from workbench.operations.solver import Solver, SystemSolver, lu_rounding, pivot_growth
+from workbench.operations.step import Algebra
+
+
+class Solve(SystemSolver):
+    name = "solve"
+    operands = (Operand("a"), Operand("b"))
+    options = {"adjoint": Flag()}
+
+    def __call__(
+        self,
+        a: Array,
+        b: Array,
+        *,
+        adjoint: bool = False,
+        backend: str | None = None,
+        return_info: bool = False,
+    ) -> Any:
+        """Solves a·x = b, or aᴴ·x = b with `adjoint=True`. b is a vector only when it is 1-D."""
+        return self._call((a, b), backend, return_info, adjoint=adjoint)
+
+    def reference(self, a: Array, b: Array, *, adjoint: bool) -> tuple[Array, ...]:
+        def factor_and_substitute(matrix: np.ndarray, sides: np.ndarray) -> tuple:
+            lu, pivots, _ = lapack.getrf(matrix)
+            return lapack.getrs(lu, pivots, sides, "C" if adjoint else "N")
+
+        return lapack.each_matrix(factor_and_substitute, [a, b], [(b.shape[-2:], a.dtype)])
+
+    def rule(
+        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, *, adjoint: bool
+    ) -> tuple[Array | None, ...]:
+        """b̄ = A⁻ᴴ·x̄ and Ā = −b̄·xᴴ, where A is aᴴ if `adjoint`."""
+        (a, _), (x,), (x_bar,) = inputs, outputs, cotangents
+        b_bar = on.solve(a, x_bar, adjoint=not adjoint)
+        return on.product("C" if adjoint else "N", (b_bar, "N"), (x, "C"), -1) if needs[0] else None, b_bar
+
+    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+        a, (b, x) = inputs[0], self.as_matrices(inputs, outputs, options)
+        yield system_residual(apply_trans(a, "C" if options["adjoint"] else "N"), x, wide(b), pivot_growth(a))
+
+    def rounding(self, inputs: tuple, options: Options) -> list[Array]:
+        return [lu_rounding(inputs[0]), abs(inputs[1])]
+
+    def core_shapes(self, rows: int, columns: int, sides: int, options: Options) -> tuple[Shape, ...]:
+        return (rows, rows), (rows, sides)
+
+    def multiply_adds(self, cores: Sequence[Shape], options: Options) -> float:
+        return cores[0][0] ** 3 / 3 + cores[0][0] ** 2 * self.side_count(cores)
+
+
+class Inv(Solver):
+    name = "inv"
+    operands = (Operand("a"),)
+
+    def __call__(self, a: Array, *, backend: str | None = None, return_info: bool = False) -> Any:
+        """a⁻¹."""
+        return self._call((a,), backend, return_info)
+
+    def reference(self, a: Array) -> tuple[Array, ...]:
+        return solve.reference(a, np.eye(a.shape[-1], dtype=a.dtype), adjoint=False)
+
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
+        """Ā = −Xᴴ·X̄·Xᴴ."""
+        (x,), (x_bar,) = outputs, cotangents
+        return (on.gemm(on.gemm(x, x_bar, trans_a="C"), x, alpha=-1, trans_b="C"),)
+
+    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+        yield inverse_residual(inputs[0], outputs[0], pivot_growth(inputs[0]))
+
+    def rounding(self, inputs: tuple, options: Options) -> list[Array]:
+        return [lu_rounding(inputs[0])]
+
+    def multiply_adds(self, cores: Sequence[Shape], options: Options) -> float:
+        return cores[0][0] ** 3
+
+
+solve, inv = Solve(), Inv()

@@ -1,0 +1,129 @@
+"""trsm."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.core import lapack
+from workbench.core.arrays import Array, Shape, apply_trans
+from workbench.operations.operation import Operand, Options, Spec
+from workbench.operations.options import ALPHA, TRANS, Choice, Flag
+from workbench.operations.ratios import Measure, system_residual, wide
+from workbench.operations.solver import SystemSolver, outside_triangle, triangle
+from workbench.operations.step import ADJOINT_OF, Algebra
+
+
+def read_triangle(a: np.ndarray, *, lower: bool, unit_diagonal: bool) -> np.ndarray:
+    """The matrix that a triangular solve takes `a` for."""
+    n = a.shape[-1]
+    return np.where(outside_triangle(n, lower=lower, strict=unit_diagonal), np.eye(n, dtype=a.dtype), a)
+
+
+class Trsm(SystemSolver):
+    name = "trsm"
+    operands = (Operand("a"), Operand("b"))
+    options = {
+        "alpha": ALPHA,
+        "side": Choice("left", "right"),
+        "lower": Flag(),
+        "trans": TRANS,
+        "unit_diagonal": Flag(),
+    }
+    structure = "triangular"
+    failure = "is singular: diagonal entry {pivot} (its pivot) is exactly zero"
+
+    def __call__(
+        self,
+        a: Array,
+        b: Array,
+        *,
+        alpha: complex = 1,
+        side: str = "left",
+        lower: bool = True,
+        trans: str = "N",
+        unit_diagonal: bool = False,
+        backend: str | None = None,
+        return_info: bool = False,
+    ) -> Any:
+        """Solves op(a)·x = α·b, or x·op(a) = α·b with `side="right"`, reading only the named triangle."""
+        return self._call(
+            (a, b),
+            backend,
+            return_info,
+            alpha=alpha,
+            side=side,
+            lower=lower,
+            trans=trans,
+            unit_diagonal=unit_diagonal,
+        )
+
+    def result_specs(self, cores: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Spec, ...]:
+        if options["side"] == "left":
+            return super().result_specs(cores, dtype, options)
+        n, b = cores[0][0], cores[1]
+        if b[-1] != n:
+            raise ValueError(f"the matrix is {n}×{n} and on the right, so b needs {n} columns, not {b[-1]}")
+        return (Spec(b, dtype),)
+
+    def as_matrix(self, vector: Array, options: Options) -> Array:
+        return vector[..., None] if options["side"] == "left" else vector[..., None, :]
+
+    def reference(
+        self, a: Array, b: Array, *, alpha: complex, side: str, lower: bool, trans: str, unit_diagonal: bool
+    ) -> tuple[Array, ...]:
+        a = apply_trans(read_triangle(a, lower=lower, unit_diagonal=unit_diagonal), trans)
+        # x·A = b is Aᵀ·xᵀ = bᵀ.
+        mirror = "T" if side == "right" else "N"
+        a, b, lower = apply_trans(a, mirror), apply_trans(b, mirror), lower ^ (trans in "TC") ^ (side == "right")
+        substitute = functools.partial(lapack.trsm, lower=lower, unit_diagonal=unit_diagonal)
+        x, info = lapack.each_matrix(substitute, [a, b if alpha == 1 else alpha * b], [(b.shape[-2:], a.dtype)])
+        return np.ascontiguousarray(apply_trans(x, mirror)), info
+
+    def rule(
+        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, **options: Any
+    ) -> tuple[Array | None, ...]:
+        """With y = op(a)⁻ᴴ·x̄: b̄ = ᾱ·y, and op(Ā) = −y·xᴴ within the triangle. On the right, all is mirrored."""
+        (a, _), (x,), (x_bar,) = inputs, outputs, cotangents
+        trans, alpha = options["trans"], options["alpha"]
+        y = on.trsm(a, x_bar, **{**options, "alpha": 1, "trans": ADJOINT_OF[trans]})
+        a_bar = None
+        if needs[0]:
+            factors = ((y, "N"), (x, "C")) if options["side"] == "left" else ((x, "C"), (y, "N"))
+            a_bar = triangle(
+                on, on.product(trans, *factors, -1), lower=options["lower"], strict=options["unit_diagonal"]
+            )
+        return a_bar, on.scal(y, alpha=alpha.conjugate()) if needs[1] and alpha != 1 else y
+
+    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+        a = read_triangle(inputs[0], lower=options["lower"], unit_diagonal=options["unit_diagonal"])
+        b, x = self.as_matrices(inputs, outputs, options)
+        system = apply_trans(a, options["trans"]), x, options["alpha"] * wide(b)
+        left, unknowns, sides = (apply_trans(part, "N" if options["side"] == "left" else "T") for part in system)
+        yield system_residual(left, unknowns, sides)
+
+    def core_shapes(self, rows: int, columns: int, sides: int, options: Options) -> tuple[Shape, ...]:
+        return (rows, rows), (rows, sides) if options["side"] == "left" else (sides, rows)
+
+    def operands_from(self, matrix: np.ndarray, options: Options) -> tuple[np.ndarray, ...]:
+        """From a lower triangle."""
+        if options["unit_diagonal"]:
+            # Scaled as if to ones, to keep its conditioning; the stored diagonal must then be ignored.
+            diagonal = matrix.diagonal(axis1=-2, axis2=-1)[..., None, :]
+            below = np.tri(matrix.shape[-1], k=-1, dtype=bool) & (diagonal != 0)
+            matrix = np.where(below, wide(matrix) / np.where(below, diagonal, 1), matrix).astype(matrix.dtype)
+        return (matrix if options["lower"] else matrix.swapaxes(-1, -2),)
+
+    def unread(self, shapes: Sequence[Shape], options: Options) -> dict[int, np.ndarray | bool]:
+        return {0: outside_triangle(shapes[0][-1], lower=options["lower"], strict=options["unit_diagonal"])}
+
+    def special_cases(self, dtype: np.dtype) -> Iterator[tuple[tuple[Shape, ...], str, Options]]:
+        yield from super().special_cases(dtype)
+        yield ((3, 3, 3), (3,)), "random", {"side": "right"}
+
+    def multiply_adds(self, cores: Sequence[Shape], options: Options) -> float:
+        return cores[0][0] ** 2 / 2 * self.side_count(cores)
+
+
+trsm = Trsm()

@@ -1,0 +1,1 @@
+"""A report as text, HTML, Markdown, CSV and JUnit XML."""

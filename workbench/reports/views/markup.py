@@ -1,0 +1,91 @@
+"""A report as HTML: a page that stands alone, a fragment for notebooks, and the pieces of the panels."""
+
+import functools
+import heapq
+from typing import TYPE_CHECKING, Any
+
+from workbench.reports import wording
+from workbench.reports.findings import gather
+from workbench.reports.grid import WORST_FIRST, grids, grouped, of_one_case, share_of_limit, tally
+from workbench.reports.result import Result
+from workbench.reports.views.plot import ratio_plot
+
+if TYPE_CHECKING:
+    import jinja2
+
+    from workbench.reports.report import Report
+
+
+def render_page(report: "Report") -> str:
+    by_op = grouped(report.results, lambda result: result.op)
+    cells = {
+        cell: sorted(results, key=_urgency)
+        for cell, results in grouped(report.results, lambda result: (result.backend, result.op, result.dtype)).items()
+    }
+    anchors = {cell: f"cell-{place}" for place, cell in enumerate(cells)}
+    return _render("page.html.j2", report, plot=ratio_plot(report.results), by_op=by_op, cells=cells, anchors=anchors)
+
+
+def _urgency(result: Result) -> tuple[int, float]:
+    share = share_of_limit(result)
+    return WORST_FIRST.index(result.status), -share if share > 0 else 0
+
+
+def render_notebook(report: "Report") -> str:
+    return _render("notebook.html.j2", report)
+
+
+def panel_style() -> str:
+    return _macro("style")
+
+
+def render_part(name: str, *arguments: Any) -> str:
+    """One of the pieces in panels.html.j2."""
+    return f'<div class="wb-report tex2jax_ignore mathjax_ignore">{_macro(name, *arguments)}</div>'
+
+
+def banner(status: str, word: str, sentence: str) -> str:
+    return render_part("banner", status, word, sentence)
+
+
+def code_line(label: str, code: str) -> str:
+    return render_part("facts", [(label, code)], True)
+
+
+def render_selection(report: "Report", title: str) -> str:
+    measured = [result for result in report.results if result.status == "pass" and share_of_limit(result) >= 0]
+    return render_part("selection", report, title, gather(report.results), heapq.nlargest(3, measured, share_of_limit))
+
+
+def _macro(name: str, *arguments: Any) -> str:
+    return wording.printable(str(getattr(_environment().get_template("panels.html.j2").module, name)(*arguments)))
+
+
+def _render(template: str, report: "Report", **extra: Any) -> str:
+    results = report.results
+    failing_first = sorted(grids(results), key=lambda grid: "fail" not in grid.statuses)
+    values = {"report": report, "findings": gather(results), "grids": failing_first, **extra}
+    values["one_case"] = of_one_case(results)
+    return wording.printable(_environment().get_template(template).render(values))
+
+
+@functools.cache
+def _environment() -> "jinja2.Environment":
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("workbench.reports.views"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        counted=wording.counted,
+        number=wording.number,
+        outcome=wording.outcome,
+        subject=wording.subject,
+        tally=tally,
+        thousands="{:,}".format,
+    )
+    return environment

@@ -1,0 +1,1 @@
+"""`verify` and `gradcheck`: from their arguments, through the checks, to a report."""

@@ -1,0 +1,126 @@
+"""From `verify`'s arguments to the cases that they ask for."""
+
+import numbers
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from workbench.cases.case import Case
+from workbench.cases.plan import Level, builtin_cases
+from workbench.cases.scope import Scope
+from workbench.cases.user import UserMatrix, user_matrices
+from workbench.core import dtypes
+from workbench.operations import catalogue
+from workbench.operations.operation import Operation
+from workbench.operations.options import integer
+
+
+class Task(NamedTuple):
+    case: Case
+    matrix: UserMatrix | None = None
+    unclaimed: str | None = None
+
+    def objection(self) -> str | None:
+        """Why it cannot be run, if that is known beforehand."""
+        return self.unclaimed or (self.matrix.objection(self.case.op, self.case.dtype) if self.matrix else None)
+
+
+def listed(name: str, value: Any) -> list | None:
+    """One item or several, as a list. None stays None: it means the default."""
+    if value is None:
+        return None
+    several = isinstance(value, (list, tuple, set, range, Iterator))
+    items = list(value) if several else [value]
+    if not items:
+        raise ValueError(f"{name} is empty, so nothing would be checked; leave it out for the default")
+    return items
+
+
+def select(
+    ops: Any,
+    kinds: Any,
+    sizes: Any,
+    matrices: Any,
+    patterns: Any,
+    exclude: Any,
+    level: Level,
+    seed: int,
+    scope_of: Callable[[Operation], Scope | None] = lambda op: None,
+) -> list[Task]:
+    if level not in ("quick", "full"):
+        raise ValueError(f"level must be 'quick' or 'full', not {level!r}")
+    seed = integer("seed", seed, least=0)
+    named = listed("ops", ops)
+    operations = list(dict.fromkeys(map(catalogue.find, named))) if named else catalogue.operations()
+    wanted = list(dict.fromkeys(map(dtypes.parse, listed("dtypes", kinds) or []))) or None
+    for op in operations if named and wanted else []:
+        if not set(wanted or ()) & set(op.dtypes):
+            raise ValueError(
+                f"{op.name} does not take {dtypes.names(wanted or ())}; it takes {dtypes.names(op.dtypes)}"
+            )
+    orders = [integer("each size", n, least=1) for n in listed("sizes", _plain(sizes)) or []] or None
+
+    globs, scopes = _globs("cases", patterns), {op: scope_of(op) for op in operations}
+    if any("/list/" in glob for glob in globs):
+        scopes = {op: scope and scope.with_lists() for op, scope in scopes.items()}
+    if matrices is not None:
+        if orders:
+            raise ValueError("sizes are for the built-in cases, and matrices replace those: give one or the other")
+        usable = [op for op in operations if named or op.operands]
+        tasks = list(
+            _on_matrices({op: scopes[op] for op in usable}, wanted, user_matrices(_matrix_list(matrices)), seed)
+        )
+    else:
+        tasks = []
+        for op, scope in scopes.items():
+            taken = [dtype for dtype in (scope or op).dtypes if not wanted or dtype in wanted]
+            tasks += map(Task, builtin_cases(op, taken, level, seed, orders, scope))
+
+    if globs:
+        tasks = list({task.case.id: task for glob in globs for task in _matching(glob, tasks, operations)}.values())
+    dropped = _globs("exclude", exclude or None)
+    tasks = [task for task in tasks if not any(fnmatchcase(task.case.id, glob) for glob in dropped)]
+    if not tasks:
+        claims = ", within what is supported" if any(scopes.values()) else ""
+        raise ValueError(f"no case is left to check{claims}")
+    return tasks
+
+
+def _plain(sizes: Any) -> Any:
+    return sizes.tolist() if hasattr(sizes, "tolist") else sizes
+
+
+def _globs(name: str, value: Any) -> list[str]:
+    globs = listed(name, value) or []
+    if not all(isinstance(glob, str) for glob in globs):
+        raise TypeError(f"{name} takes case ids, or globs over them, as strings")
+    return globs
+
+
+def _matrix_list(matrices: Any) -> list:
+    items = listed("matrices", matrices) or []
+    is_row = isinstance(items[0], (list, tuple)) and all(isinstance(x, numbers.Number) for x in items[0])
+    return [items] if is_row else items
+
+
+def _on_matrices(
+    scopes: Mapping[Operation, Scope | None], wanted: list | None, matrices: Sequence[UserMatrix], seed: int
+) -> Iterator[Task]:
+    for matrix in matrices:
+        for op, scope in scopes.items():
+            claimed = (scope or op).dtypes
+            kinds = [kind for kind in claimed if kind in (wanted or matrix.default_dtypes(op))]
+            for dtype in kinds or ([] if wanted else claimed[:1]):
+                case = matrix.case(op, dtype, seed, scope)
+                yield Task(case, matrix, (scope and scope.objection(case)) or None)
+
+
+def _matching(glob: str, tasks: Sequence[Task], operations: Sequence[Operation]) -> list[Task]:
+    if found := [task for task in tasks if fnmatchcase(task.case.id, glob)]:
+        return found
+    if set(glob) & set("*?[") or any(task.matrix for task in tasks):
+        raise ValueError(f"no case matches {glob!r}" + (f"; an id looks like {tasks[0].case.id}" if tasks else ""))
+    case = Case.from_id(glob)  # a whole id needs no plan: it says how to build its arrays
+    if case.op not in operations:
+        raise ValueError(f"{glob!r} is a case of {case.op.name}, which was not asked for")
+    return [Task(case)]

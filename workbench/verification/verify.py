@@ -1,0 +1,157 @@
+"""`verify`: cases, through backends and checks, into a report."""
+
+import numbers
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+from workbench import backends
+from workbench.backends import Backend
+from workbench.backends.claims import Convention, Supports
+from workbench.backends.user.backend import UserBackend
+from workbench.cases.plan import Level
+from workbench.core.errors import BackendUnavailable
+from workbench.gpu.nvidia.device import has_driver
+from workbench.operations import catalogue
+from workbench.reports.report import Report
+from workbench.reports.result import Check
+from workbench.verification import provenance
+from workbench.verification.run import Run
+from workbench.verification.selection import listed, select
+from workbench.verification.waivers import apply_waivers, gather_waivers
+
+CHECKS: tuple[Check, ...] = ("forward", "gradient")
+
+
+def verify(
+    ops: Any = None,
+    *,
+    backend: Any = None,
+    forward: Callable[..., Any] | None = None,
+    vjp: Callable[..., Any] | None = None,
+    arrays: str = "numpy",
+    supports: Supports | None = None,
+    convention: Convention | None = None,
+    dtypes: Any = None,
+    sizes: int | Sequence[int] | None = None,
+    matrices: Any = None,
+    cases: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    checks: str | Sequence[str] | None = None,
+    level: Level = "quick",
+    seed: int = 0,
+    waive: Any = (),
+    metadata: Mapping[str, Any] | None = None,
+    checked: bool = False,
+    isolate: bool = True,
+    timeout: float | None = 60,
+    executor: Executor | None = None,
+) -> Report:
+    """Checks operations and their gradients, and returns the report. Each list may be a single item.
+
+    ops: names; by default the whole catalogue.
+    backend: names, or "all" that can run here; by default "cuda", or "emulator" without a GPU.
+    forward, vjp: your own `forward(*inputs, **options)` and `vjp(inputs, outputs, cotangents, **options)` for one
+        operation. Each gets only what its signature accepts.
+    arrays: what yours take: "numpy", "cupy", "torch", "jax" or "paddle". A framework's autodiff is the default `vjp`.
+    supports, convention: what yours accept, and how they differ from ours.
+    dtypes, sizes: narrow the built-in cases to these element types, and to matrices of these orders.
+    matrices: arrays or files, which replace the built-in cases.
+    cases, exclude: globs over case ids. A whole id is run even if no level lists it.
+    checks: "forward", "gradient" or both.
+    level: "full" adds more sizes and the very large cases.
+    waive: `Waiver`s, or files of them, for failures that are known.
+    metadata: labels to record in the report, such as a commit.
+    checked: run our kernels on the emulator with its checks for memory faults and races.
+    isolate: run foreign code in worker processes, so that a crash or a hang costs one case. False suits a debugger.
+    timeout: the seconds that one isolated call may take.
+    executor: any `concurrent.futures.Executor`, to spread the cases over.
+
+    Ctrl-C returns the results so far, in a report that is marked as partial.
+    """
+    import scipy.linalg  # noqa: F401  (loaded now, so that the thread limit reaches its BLAS)
+    from threadpoolctl import threadpool_limits
+
+    started = time.monotonic()
+    wanted: list[Any] = listed("checks", checks) or list(CHECKS)
+    if not set(wanted) <= set(CHECKS):
+        raise ValueError(f"checks must be 'forward', 'gradient' or both, not {checks!r}")
+    if metadata is not None and not isinstance(metadata, Mapping):
+        raise TypeError(f"metadata must be a dict, not {type(metadata).__name__}")
+    if timeout is not None and not (isinstance(timeout, numbers.Real) and 0 < timeout < 1e9):
+        raise ValueError(f"timeout must be a positive number of seconds, or None, not {timeout!r}")
+    if executor is not None and not callable(getattr(executor, "submit", None)):
+        raise TypeError(f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}")
+    executor = executor.get_executor() if executor and hasattr(executor, "get_executor") else executor  # Dask's Client
+    waivers = gather_waivers(waive)
+
+    chosen = _users_backend(ops, forward, vjp, arrays, supports, convention)
+    notes: list[str] = []
+    if backend is not None or not chosen:
+        built_in, notes = _checked_backend(backend) if checked else _choose_backends(backend)
+        chosen += built_in
+    elif checked:
+        notes.append("checked=True is for our kernels. For yours, pass it to your CudaModule.")
+    for each in chosen:
+        if not set(wanted) & set(each.checks):
+            raise ValueError(f"checks={checks!r} needs {'a vjp' if 'gradient' in wanted else 'a forward'} to check")
+    runs = [
+        Run(each, select(ops, dtypes, sizes, matrices, cases, exclude, level, seed, each.scope), wanted)
+        for each in chosen
+    ]
+
+    partial = False
+    # On small matrices BLAS's threads cost more than they give.
+    with threadpool_limits(1 if matrices is None else None, "blas"):
+        try:
+            for run in runs:
+                run.execute(isolate, timeout, executor)
+        except KeyboardInterrupt:
+            partial = True
+    results, idle = apply_waivers([result for run in runs for result in run.results()], waivers)
+    notes += [note for run in runs for note in run.notes()] + ([] if partial else idle)
+
+    facts = {"backend": "; ".join(run.description() for run in runs)}
+    for each in chosen:
+        facts |= each.provenance()
+    facts |= provenance.of_run(started, level=level, seed=seed)
+    facts |= {
+        f"{label} (yours)" if label in facts else str(label): str(text) for label, text in (metadata or {}).items()
+    }
+    return Report(results, facts, notes, partial=partial)
+
+
+def _users_backend(ops: Any, forward: Any, vjp: Any, arrays: str, supports: Any, convention: Any) -> list[Backend]:
+    if forward is None and vjp is None:
+        if supports is not None or convention is not None or arrays != "numpy":
+            raise ValueError("arrays, supports and convention describe your own code: give forward= or vjp= too")
+        return []
+    named = listed("ops", ops) or []
+    if len(named) != 1:
+        raise ValueError('name the one operation that your code implements, as in verify("solve", forward=f, vjp=g)')
+    return [UserBackend(catalogue.find(named[0]), forward, vjp, arrays, supports, convention)]
+
+
+def _checked_backend(backend: Any) -> tuple[list[Backend], list[str]]:
+    if listed("backend", backend) not in (None, ["emulator"]):
+        raise ValueError(f"checked=True needs the emulator, not backend={backend!r}; on a GPU, use compute-sanitizer")
+    emulator: Any = type(backends.get("emulator"))
+    return [emulator(checked=True)], []
+
+
+def _choose_backends(backend: Any) -> tuple[list[Backend], list[str]]:
+    """The backends, and notes on any that might have been expected and did not run."""
+    if backend is None:
+        reason = backends.why_unavailable("cuda") if has_driver() else None
+        notes = [f"This machine has an NVIDIA driver, but {reason}"] if reason else []
+        return [backends.get(backends.for_kernels())], notes
+    if isinstance(backend, str) and backend == "all":
+        chosen, missing = [], []
+        for name in backends.NAMES:
+            try:
+                chosen.append(backends.get(name))
+            except BackendUnavailable:
+                missing.append(name)
+        return chosen, [f"Not available here: {', '.join(missing)}. `workbench info` says why."] if missing else []
+    return list(dict.fromkeys(map(backends.get, listed("backend", backend) or []))), []
