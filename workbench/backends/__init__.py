@@ -7,7 +7,7 @@ import warnings
 
 from workbench.backends.base import Backend
 from workbench.core.errors import BackendUnavailable
-from workbench.gpu.nvidia.device import has_driver
+from workbench.frameworks.cupy import has_driver
 
 _CLASSES = {
     "cuda": ("cuda", "CudaBackend"),

@@ -1,13 +1,10 @@
 """What the backends that keep their arrays in CuPy share."""
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from workbench.backends.base import Backend
 from workbench.core.arrays import Array, each, is_cupy
-from workbench.gpu.nvidia.device import card_name, import_cupy
-
-WHOLE_COPY_BYTES = 2**28
+from workbench.frameworks.cupy import card_name, import_cupy, place_with_layout
 
 
 class GpuBackend(Backend):
@@ -30,18 +27,7 @@ class GpuBackend(Backend):
         return array
 
     def place_with_layout(self, array: np.ndarray) -> Array:
-        if array.size == 0:
-            return self.xp.empty(array.shape, array.dtype)
-        low, high = byte_bounds(array)
-        misalignment = low % 256
-        span = self.xp.empty(misalignment + high - low, np.uint8)
-        if span.size < WHOLE_COPY_BYTES:
-            span.fill(0xFF)  # the gaps of a slice read as NaN, as they do on the host
-        placed = self.xp.ndarray(
-            array.shape, array.dtype, span.data + (misalignment + array.ctypes.data - low), array.strides
-        )
-        placed[...] = self.xp.asarray(array, order="C")
-        return placed
+        return place_with_layout(self.xp, array)
 
     def memory_bytes(self) -> int:
         return self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()

@@ -13,12 +13,12 @@ import numpy as np
 
 from workbench.core.arrays import is_cupy
 from workbench.core.errors import BackendUnavailable, KernelError
+from workbench.frameworks.cupy import has_driver, import_cupy
 from workbench.gpu import limits
 from workbench.gpu.emulator.emulated import Emulated, Exported
 from workbench.gpu.emulator.program import Program
 from workbench.gpu.emulator.supervisor import Launch, Settings
 from workbench.gpu.emulator.variables import Variables
-from workbench.gpu.nvidia.device import has_driver, import_cupy
 from workbench.gpu.nvidia.module_on_gpu import OnGpu
 from workbench.gpu.signature import Parameter
 from workbench.gpu.source.preprocessing import Source

@@ -12,7 +12,7 @@ from workbench.backends.claims import Convention, Supports
 from workbench.backends.user.backend import UserBackend
 from workbench.cases.plan import Level
 from workbench.core.errors import BackendUnavailable
-from workbench.gpu.nvidia.device import has_driver
+from workbench.frameworks.cupy import has_driver
 from workbench.operations import catalogue
 from workbench.reports.report import Report
 from workbench.reports.result import Check

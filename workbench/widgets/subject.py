@@ -22,7 +22,7 @@ from workbench.cases.user import UserMatrix
 from workbench.core import dtypes
 from workbench.core.arrays import Shape, each, to_numpy
 from workbench.diagnosis.planted import FAULTS
-from workbench.gpu.nvidia.device import has_driver
+from workbench.frameworks.cupy import has_driver
 from workbench.operations import catalogue
 from workbench.operations.operation import Operation
 from workbench.reports.report import Report

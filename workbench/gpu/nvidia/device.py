@@ -1,55 +1,16 @@
 """Runs cubins on an NVIDIA GPU through CuPy."""
 
-import ctypes
-import sys
-import warnings
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 
 from workbench.core import dtypes
 from workbench.core.arrays import Array
-from workbench.core.errors import BackendUnavailable
 from workbench.core.lapack import NON_FINITE
+from workbench.frameworks.cupy import import_cupy
 from workbench.gpu.device import Device, Loaded
-from workbench.gpu.nvidia.nvrtc import HOW_TO_GET_IT, NvrtcCompiler
+from workbench.gpu.nvidia.nvrtc import NvrtcCompiler
 from workbench.host.cache import Compiled
-
-WITHOUT_A_GPU = "Without a GPU, the emulator backend runs the same kernels on the host."
-
-
-def has_driver() -> bool:
-    """Without importing CuPy, which takes a second."""
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
-    return True
-
-
-def import_cupy() -> ModuleType:
-    """CuPy, if it has a GPU to run on."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about a missing toolkit; the errors here say more
-            import cupy
-    except ModuleNotFoundError as error:
-        raise BackendUnavailable(f"CuPy is not installed. {HOW_TO_GET_IT} {WITHOUT_A_GPU}") from error
-    except Exception as error:  # conda's build, for one, raises TypeError outside an activated environment
-        raise BackendUnavailable(f"CuPy does not load ({type(error).__name__}: {error}). {WITHOUT_A_GPU}") from error
-    try:
-        cupy.cuda.runtime.getDeviceCount()
-    except RuntimeError as error:
-        reason = str(error).split(":")[0]
-        raise BackendUnavailable(
-            f"CuPy finds no NVIDIA GPU with a recent enough driver ({reason}). {WITHOUT_A_GPU}"
-        ) from error
-    return cupy
-
-
-def card_name(cupy: ModuleType) -> str:
-    return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
 
 
 def cusolver_eig(a: Array) -> tuple[Array, ...]:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from workbench.frameworks.cupy import import_cupy
 from workbench.gpu.emulator.program import Program
 from workbench.gpu.emulator.supervisor import Launch
 from workbench.gpu.emulator.variables import Variables
-from workbench.gpu.nvidia.device import import_cupy
 from workbench.gpu.nvidia.module_nvrtc import compile_for_gpu
 from workbench.gpu.signature import Pointer, PointerTable, Signature, Value, pointers_in
 

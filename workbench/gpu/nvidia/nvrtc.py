@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from workbench.core.errors import BackendUnavailable, KernelError
+from workbench.frameworks.cupy import HOW_TO_GET_IT
 from workbench.host.cache import Compiler
 from workbench.host.kernel import Kernel
 
 OPTIONS = ("--std=c++17", "--generate-line-info", "--ptxas-options=-v")
-HOW_TO_GET_IT = 'Install it with `pip install ".[cuda]"` in the checkout, or build environment.yml.'
 
 
 class NvrtcCompiler(Compiler):

@@ -1,0 +1,66 @@
+"""CuPy: finding it and its GPU, and placing arrays there."""
+
+import ctypes
+import sys
+import warnings
+from types import ModuleType
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from workbench.core.arrays import Array
+from workbench.core.errors import BackendUnavailable
+
+HOW_TO_GET_IT = 'Install it with `pip install ".[cuda]"` in the checkout, or build environment.yml.'
+WITHOUT_A_GPU = "Without a GPU, the emulator backend runs the same kernels on the host."
+ALLOCATION_ALIGNMENT = 256
+"""Bytes. CUDA aligns every allocation to this, so an address keeps its alignment if it keeps its remainder."""
+LARGEST_FILLED_SPAN = 2**28
+"""Bytes. The gaps of a longer slice are left as they are, since filling them would take too long."""
+
+
+def has_driver() -> bool:
+    """Whether NVIDIA's driver is installed. It does not import CuPy, which takes a second."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def import_cupy() -> ModuleType:
+    """Returns CuPy, or raises BackendUnavailable if it is missing or has no GPU to run on."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about a missing toolkit; the errors here say more
+            import cupy
+    except ModuleNotFoundError as error:
+        raise BackendUnavailable(f"CuPy is not installed. {HOW_TO_GET_IT} {WITHOUT_A_GPU}") from error
+    except Exception as error:  # conda's build, for one, raises TypeError outside an activated environment
+        raise BackendUnavailable(f"CuPy does not load ({type(error).__name__}: {error}). {WITHOUT_A_GPU}") from error
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        reason = str(error).split(":")[0]
+        raise BackendUnavailable(
+            f"CuPy finds no NVIDIA GPU with a recent enough driver ({reason}). {WITHOUT_A_GPU}"
+        ) from error
+    return cupy
+
+
+def card_name(cupy: ModuleType) -> str:
+    return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
+
+
+def place_with_layout(cupy: ModuleType, array: np.ndarray) -> Array:
+    """Copies an array to the GPU, keeping its strides and the alignment of its address."""
+    if array.size == 0:
+        return cupy.empty(array.shape, array.dtype)
+    low, high = byte_bounds(array)
+    misalignment = low % ALLOCATION_ALIGNMENT
+    span = cupy.empty(misalignment + high - low, np.uint8)
+    if span.size < LARGEST_FILLED_SPAN:
+        span.fill(0xFF)  # the gaps of a slice read as NaN, as they do on the host
+    placed = cupy.ndarray(array.shape, array.dtype, span.data + (misalignment + array.ctypes.data - low), array.strides)
+    placed[...] = cupy.asarray(array, order="C")
+    return placed
