@@ -6,7 +6,6 @@ of them compile the same kernel.
 
 import json
 import os
-import tempfile
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -17,6 +16,7 @@ from typing import Any
 
 from workbench.core.errors import BackendUnavailable
 from workbench.core.resources import cache_folder, digest, folder_digest
+from workbench.host.atomic import write_atomically
 from workbench.host.kernel import Kernel
 
 Progress = Callable[[Iterable[Any], int], Iterable[Any]]
@@ -102,10 +102,7 @@ class Compiler(ABC):
     def _write(self, path: Path, data: bytes) -> None:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-                draft = Path(scratch) / path.name
-                draft.write_bytes(data)
-                draft.replace(path)
+            write_atomically(path, data)
         except OSError as error:
             raise BackendUnavailable(
                 f"cannot write compiled kernels to {self.folder} ({error.strerror}); "

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from workbench.reports import archive
 from workbench.reports.result import Result
-from workbench.reports.saving import check_destination, write_atomically
+from workbench.reports.saving import check_destination, write_report
 from workbench.reports.verdict import Verdict, explain, judge
 from workbench.reports.views import junit, markdown, markup, spreadsheet, terminal
 
@@ -87,7 +87,7 @@ class Report:
         If writing fails, what was at `path` is left as it was.
         """
         target = check_destination(path)
-        write_atomically(target, RENDERERS[Path(path).suffix.lower()](self))
+        write_report(target, RENDERERS[Path(path).suffix.lower()](self))
 
     def __repr__(self) -> str:
         return terminal.render(self)

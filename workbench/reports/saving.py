@@ -1,8 +1,9 @@
 """Where a report may be written, and writing it whole or not at all."""
 
 import os
-import secrets
 from pathlib import Path
+
+from workbench.host.atomic import write_atomically
 
 SUFFIXES = (".html", ".json", ".csv", ".xml", ".md")
 
@@ -31,18 +32,8 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
     return target
 
 
-def write_atomically(target: Path, text: str) -> None:
-    # Beside the target, since a rename is atomic only within a file system; not from `tempfile`,
-    # whose files ignore the umask and are readable by their owner alone.
-    draft = target.with_name(f".report-{secrets.token_hex(8)}.tmp")
+def write_report(target: Path, text: str) -> None:
     try:
-        with open(draft, "x", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
+        write_atomically(target, text.encode(), sync=True)
     except OSError as error:
         raise type(error)(f"cannot write a report to {target}: {error.strerror or error}") from error
-    finally:
-        if draft.exists():
-            draft.unlink()
