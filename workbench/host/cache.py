@@ -5,7 +5,6 @@ of them compile the same kernel.
 """
 
 import json
-import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -17,6 +16,7 @@ from typing import Any
 from workbench.core.errors import BackendUnavailable
 from workbench.core.resources import cache_folder, digest, folder_digest
 from workbench.host.atomic import write_atomically
+from workbench.host.cores import usable_cores
 from workbench.host.kernel import Kernel
 
 Progress = Callable[[Iterable[Any], int], Iterable[Any]]
@@ -108,7 +108,3 @@ class Compiler(ABC):
                 f"cannot write compiled kernels to {self.folder} ({error.strerror}); "
                 "set WORKBENCH_CACHE to a writable folder"
             ) from error
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

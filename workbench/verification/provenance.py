@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from workbench.core.resources import PACKAGE, folder_digest
-from workbench.host.cache import usable_cores
+from workbench.host.cores import usable_cores
 from workbench.version import __version__
 
 

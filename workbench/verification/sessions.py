@@ -13,7 +13,7 @@ import cloudpickle
 from workbench.checks.runner import Judged
 from workbench.checks.trial import Verdict
 from workbench.frameworks.cupy import has_driver
-from workbench.host.cache import usable_cores
+from workbench.host.cores import usable_cores
 from workbench.verification.jobs import Context, Job
 from workbench.verification.lane import Lane, pack
 

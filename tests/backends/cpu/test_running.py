@@ -86,7 +86,6 @@ def test_work_gets_done_where_no_thread_can_start(monkeypatch):
 @pytest.fixture
 def eight_cores(monkeypatch):
     monkeypatch.setattr(threads, "usable_cores", lambda: 8)
-    monkeypatch.setattr(threads, "_container_cores", lambda: 0)
     for name in threads.VARIABLES:
         monkeypatch.delenv(name, raising=False)
     with threadpool_limits(8):
@@ -101,13 +100,6 @@ def test_the_usual_thread_limits_bind(monkeypatch):
     for setting, expected in [("2", 2), ("4,2", 4), ("64", 8), ("0", 8), ("-1", 8), ("many", 8), ("", 8)]:
         monkeypatch.setenv("OMP_NUM_THREADS", setting)
         assert threads.allowed_threads() == expected
-
-
-@pytest.mark.parametrize(("text", "cores"), [("150000 100000\n", 2), ("max 100000\n", 0)])
-def test_a_containers_quota_is_read(text, cores, monkeypatch, tmp_path):
-    monkeypatch.setattr(threads, "CONTAINER_QUOTA", tmp_path / "cpu.max")
-    threads.CONTAINER_QUOTA.write_text(text)
-    assert threads._container_cores.__wrapped__() == cores
 
 
 def test_with_no_compiler_the_default_is_scipy_and_says_so_once():
