@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from workbench.reports import archive
-from workbench.reports.report import RENDERERS, Report
+from workbench.reports.report import Report
 from workbench.reports.result import Result
-from workbench.reports.saving import SUFFIXES
+from workbench.reports.saving import RENDERERS
 from workbench.reports.views import markdown
 
 SAVED = Path(__file__).with_name("saved")
@@ -35,13 +35,17 @@ def saved(tmp_path):
     return save
 
 
-@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("suffix", RENDERERS)
 def test_every_format_says_that_a_run_was_interrupted(saved, report, result, suffix):
     said = '"partial": true' if suffix == ".json" else "partial"
     assert said in saved(report(result(), partial=True), suffix.upper()).read_text(encoding="utf-8")
     assert said not in saved(report(result()), suffix).read_text(encoding="utf-8")
     assert saved(report(), suffix).stat().st_size
-    assert set(RENDERERS) == set(SUFFIXES)
+
+
+def test_a_new_format_needs_only_its_renderer(saved, report, result, monkeypatch):
+    monkeypatch.setitem(RENDERERS, ".txt", lambda data: data.status)
+    assert saved(report(result()), ".txt").read_text() == "pass"
 
 
 @settings(max_examples=50, deadline=None)

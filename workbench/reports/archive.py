@@ -1,25 +1,22 @@
-"""The JSON form of a report: the one that is read back. A field never changes its meaning within a version."""
+"""A report as JSON, the one format that is read back. A field never changes its meaning within a version."""
 
 import json
 import math
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
-from workbench.reports.result import Check, Result, Status
-
-if TYPE_CHECKING:
-    from workbench.reports.report import Report
+from workbench.reports.data import ReportData
+from workbench.reports.result import NUMBERS, Check, Result, Status
 
 FORMAT, VERSION = "linalg-workbench report", 1
 
 TEXTS = ("op", "backend", "case", "dtype", "check", "status", "message", "again", "evidence", "smallest", "waiver")
 OPTIONAL_TEXTS = ("cause", "operand", "matrix")
-NUMBERS = ("ratio", "limit", "resolution")
 FIELDS = (*TEXTS, *OPTIONAL_TEXTS, *NUMBERS, "must_conclude")
 # Strict JSON has no such numbers. Python's float() and JavaScript's Number() both read these words.
 NON_FINITE = ("NaN", "Infinity", "-Infinity")
 
 
-def render(report: "Report") -> str:
+def render(report: ReportData) -> str:
     head = {
         "format": FORMAT,
         "version": VERSION,
@@ -28,12 +25,13 @@ def render(report: "Report") -> str:
         "provenance": report.provenance,
         "notes": report.notes,
     }
-    # A result to a line, for diff and grep.
+    # Each result has a line of its own, for diff and grep.
     results = ",\n".join(json.dumps(as_record(result), allow_nan=False) for result in report.results)
     return json.dumps(head, indent=1).removesuffix("\n}") + f',\n "results": [\n{results}\n]}}\n'
 
 
 def as_record(result: Result) -> dict[str, Any]:
+    """The result's fields as they are saved."""
     record = {name: getattr(result, name) for name in FIELDS}
     for name in NUMBERS:
         value = float(record[name])
@@ -41,20 +39,58 @@ def as_record(result: Result) -> dict[str, Any]:
     return record | {"must_conclude": bool(result.must_conclude)}
 
 
-def read_result(record: Any) -> Result:
-    """Raises ValueError for anything that `render` would not have written."""
+def read(content: bytes) -> ReportData:
+    """The inverse of `render`. Raises ValueError for anything that `render` would not have written."""
+    saved = _parse(content)
+    if not isinstance(saved, dict) or saved.get("format") != FORMAT:
+        raise ValueError(f'this JSON is not a report: it lacks "format": "{FORMAT}"')
+    version = saved.get("version")
+    if type(version) is not int or version < 1:
+        raise ValueError(f"the format version cannot be {version!r:.60}")
+    if version > VERSION:
+        raise ValueError(
+            f"it has format version {version}, and this release reads up to {VERSION}: upgrade linalg-workbench"
+        )
+    for name, kind in (("partial", bool), ("provenance", dict), ("notes", list), ("results", list)):
+        if not isinstance(saved.get(name), kind):
+            raise ValueError(f'"{name}" is missing, or is not a {kind.__name__}')
+    if not all(isinstance(text, str) for text in [*saved["notes"], *saved["provenance"].values()]):
+        raise ValueError("the notes and the provenance must hold only text")
+
+    results = []
+    for place, record in enumerate(saved["results"], start=1):
+        try:
+            results.append(_read_result(record))
+        except ValueError as error:
+            raise ValueError(f"result {place}: {error}") from None
+    return ReportData(results, saved["provenance"], saved["notes"], partial=saved["partial"])
+
+
+def _parse(content: bytes) -> Any:
+    try:
+        return json.loads(content)
+    except json.JSONDecodeError as error:
+        if error.doc.lstrip().startswith("{"):
+            raise ValueError(f"the JSON is damaged or cut short at line {error.lineno} ({error.msg})") from None
+    except (UnicodeDecodeError, RecursionError):
+        pass
+    raise ValueError("this is not JSON. Only a report that was saved as .json can be read back")
+
+
+def _read_result(record: Any) -> Result:
     if not isinstance(record, dict):
         raise ValueError("it is not an object")
-    if odd := set(record) ^ set(FIELDS):
-        raise ValueError(f"the field {min(odd)!r} is {'unknown' if min(odd) in record else 'missing'}")
+    if mismatched := set(record) ^ set(FIELDS):
+        name = min(mismatched)
+        raise ValueError(f"the field {name!r} is {'unknown' if name in record else 'missing'}")
     for name, value in record.items():
-        if not _suits(name, value):
+        if not _is_valid(name, value):
             raise ValueError(f"its {name} cannot be {value!r:.60}")
     fields: dict[str, Any] = record | {name: float(record[name]) for name in NUMBERS}
     return Result(**fields)
 
 
-def _suits(name: str, value: Any) -> bool:
+def _is_valid(name: str, value: Any) -> bool:
     if name in NUMBERS:
         return type(value) in (int, float) or value in NON_FINITE
     if name in ("status", "check"):

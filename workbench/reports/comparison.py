@@ -15,7 +15,7 @@ COUNTED: tuple[Kind, ...] = ("still failing", "newly checked")
 
 DRIFT = 2.0
 NOISE_FLOOR = 0.05
-"""A smaller share of the limit is the luck of rounding, and counts as this much."""
+"""A ratio ÷ limit below this is the luck of rounding, so it is raised to this before two are compared."""
 MOST_GROUPS = 20
 
 
@@ -46,7 +46,7 @@ class Comparison:
 
 
 def compare(old: Report, new: Report, drift: float = DRIFT) -> Comparison:
-    """`drift` is the factor by which a passing ratio must move, either way, to be listed."""
+    """Matches the results of two reports. A passing ratio is listed if it moved by the factor `drift`, either way."""
     if not drift > 1:
         raise ValueError(f"the drift is a factor above 1, not {drift}")
     before, after = _by_identity(old), _by_identity(new)
@@ -55,18 +55,20 @@ def compare(old: Report, new: Report, drift: float = DRIFT) -> Comparison:
 
 
 def _by_identity(report: Report) -> dict[tuple, Result]:
-    """A merged report may hold several results for one check, as of two lambdas. They match in order."""
+    """The results by what they checked. Several of one check, as from two merged lambdas, are numbered in order."""
     groups = grouped(report.results, identity)
     return {(*key, place): result for key, group in groups.items() for place, result in enumerate(group)}
 
 
-def _level(result: Result) -> float:
+def _floored_share(result: Result) -> float:
     share = share_of_limit(result)
     return share if share > NOISE_FLOOR else NOISE_FLOOR
 
 
 def _movement(old: Result, new: Result) -> float:
-    return max(_level(new) / _level(old), _level(old) / _level(new))
+    """The factor by which ratio ÷ limit rose or fell."""
+    was, now = _floored_share(old), _floored_share(new)
+    return max(now / was, was / now)
 
 
 def _kind(old: Result | None, new: Result | None, drift: float) -> Kind | None:
@@ -84,7 +86,7 @@ def _kind(old: Result | None, new: Result | None, drift: float) -> Kind | None:
 
 
 def render(comparison: Comparison, every: bool = False) -> str:
-    """Like changes are told once, with an example, unless `every` one is asked for."""
+    """The comparison as text. Similar changes are listed once, with an example, unless `every` is set."""
     counts = {kind: len(comparison.of_kind(kind)) for kind in (*LISTED, *COUNTED)}
     summary = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count or kind in LISTED)
     lines = [f"{'WORSE' if comparison.regressed else 'NO WORSE'}: {summary}."]
@@ -98,7 +100,7 @@ def render(comparison: Comparison, every: bool = False) -> str:
 
 
 def _differences_in_setup(comparison: Comparison) -> Iterator[str]:
-    """Those that give the two reports different cases."""
+    """A note for each setting that differs between the reports, and so gives them different cases."""
     setups = [
         {"backend": listed(result.backend for result in report.results)}
         | {label: report.provenance.get(label, "") for label in ("level", "seed")}
@@ -112,7 +114,7 @@ def _differences_in_setup(comparison: Comparison) -> Iterator[str]:
 def _section(changes: Sequence[Change], every: bool) -> Iterator[str]:
     if changes[0].kind == "drifted":
         changes = sorted(changes, key=lambda change: -_movement(change.old or change.result, change.result))
-    groups = [[change] for change in changes] if every else list(grouped(changes, _likeness).values())
+    groups = [[change] for change in changes] if every else list(grouped(changes, _group_key).values())
     shown = groups if every else groups[:MOST_GROUPS]
     for first, *others in shown:
         result = first.result
@@ -127,7 +129,7 @@ def _section(changes: Sequence[Change], every: bool) -> Iterator[str]:
         yield f"  ... and {counted(hidden, 'more result')}: --all lists every one."
 
 
-def _likeness(change: Change) -> tuple:
+def _group_key(change: Change) -> tuple:
     result = change.result
     states = [None if each is None else (each.status, each.cause) for each in (change.old, change.new)]
     return result.backend, result.op, subject(result), *states

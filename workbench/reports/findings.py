@@ -5,21 +5,29 @@ from dataclasses import dataclass
 
 from workbench.reports.grid import dtypes_of, grouped
 from workbench.reports.result import Result, Status
-from workbench.reports.verdict import unsettled
-from workbench.reports.wording import counted, listed, number, subject
+from workbench.reports.status import unsettled
+from workbench.reports.wording import counted, listed, measurement, subject
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One entry in a report's list of what did not pass: an example, which stands for the results like it."""
+
     status: Status
     title: str
     case: str = ""
-    """The id of the example, where the finding stands on one."""
+    """The id of the example's case, if the finding has an example."""
     message: str = ""
-    cause: str = ""
+    cause_name: str = ""
+    evidence: str = ""
     extent: str = ""
     """How many results are like the example, where it is not alone."""
     again: str = ""
+
+    @property
+    def cause(self) -> str:
+        """The cause's name, followed by the evidence for it."""
+        return ". ".join(filter(None, [self.cause_name, self.evidence]))
 
 
 @dataclass(frozen=True)
@@ -33,10 +41,11 @@ class Findings:
     waived: list[Finding]
     """Failures that a waiver covers. Each one's `extent` begins with the reason that was given."""
     remark: str
-    """A count of the built-in cases that may be inconclusive."""
+    """A sentence that counts the inconclusive results on ill-conditioned built-in cases, if there are any."""
 
 
 def gather(results: Sequence[Result]) -> Findings:
+    """Sorts the results that did not pass into their kinds, and makes one finding of those that are alike."""
     name_backend = len({result.backend for result in results}) > 1
     failed = [result for result in results if result.status == "fail"]
     unjudged = [result for result in results if result.status in ("inconclusive", "unsupported")]
@@ -65,26 +74,22 @@ def gather(results: Sequence[Result]) -> Findings:
     )
 
 
-def _fault(result: Result) -> tuple:
-    """Some causes say too little to show that two failures are one fault; there the evidence must match too."""
+def _fault_key(result: Result) -> tuple:
+    """A key that is equal for failures which seem to come from one fault."""
     unknown = result.cause in (None, "unknown")
-    detail = (result.check, result.evidence) if unknown or result.cause in ("error", "option", "crash") else None
-    return (
-        result.backend,
-        result.op,
-        result.cause,
-        result.waiver,
-        detail,
-        result.operand if unknown and not result.evidence else None,
-    )
+    # These causes say too little to show that two failures are one fault, so the evidence must match too.
+    vague = unknown or result.cause in ("error", "option", "crash")
+    detail = (result.check, result.evidence) if vague else None
+    operand = result.operand if unknown and not result.evidence else None
+    return result.backend, result.op, result.cause, result.waiver, detail, operand
 
 
 def _by_fault(results: Sequence[Result], name_backend: bool) -> list[Finding]:
     findings = []
-    for group in grouped(results, _fault).values():
+    for group in grouped(results, _fault_key).values():
         # A well-conditioned case with a short id, hence small shapes, is the easiest to debug.
         example = min(group, key=lambda result: (not result.smallest, not result.must_conclude, len(result.case)))
-        cause = ". ".join(filter(None, [example.cause or "unknown", example.evidence]))
+        failed = example.status in ("fail", "waived")
         extent = [
             f"waived: {example.waiver}" if example.waiver else "",
             _extent(group),
@@ -94,8 +99,9 @@ def _by_fault(results: Sequence[Result], name_backend: bool) -> list[Finding]:
             example.status,
             _title(example, subject(example), example.dtype, name_backend),
             case=example.case,
-            message=example.message or _measurement(example),
-            cause=cause if example.status in ("fail", "waived") else "",
+            message=example.message or measurement(example),
+            cause_name=(example.cause or "unknown") if failed else "",
+            evidence=example.evidence if failed else "",
             extent="; ".join(filter(None, extent)),
             again=example.again,
         )
@@ -118,10 +124,6 @@ def _by_message(results: Sequence[Result], name_backend: bool) -> list[Finding]:
 def _title(result: Result, subjects: str, dtypes: str, name_backend: bool) -> str:
     parts = [result.op, subjects, dtypes, result.matrix, result.backend if name_backend else None]
     return " · ".join(filter(None, parts))
-
-
-def _measurement(result: Result) -> str:
-    return f"ratio {result.ratio:.3g}, limit {number(result.limit)}" if result.limit > 0 else ""
 
 
 def _extent(group: Sequence[Result]) -> str:

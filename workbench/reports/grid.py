@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from workbench.reports.result import Result, Status
-from workbench.reports.verdict import judge, unsettled
+from workbench.reports.status import overall_status, unsettled
 
 DTYPE_ORDER = ("int8", "float16", "bfloat16", "float32", "float64", "complex64", "complex128")
 WORST_FIRST = ("fail", "waived", "inconclusive", "unsupported", "pass")
@@ -17,7 +17,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    """Groups in the order of their first members."""
+    """The items by their key. The groups are in the order of their first members."""
     groups: dict[Key, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
@@ -25,12 +25,12 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 
 
 def identity(result: Result) -> tuple[str | None, ...]:
-    """What was checked: the same in two runs of the same check."""
+    """A key for what was checked, which is equal in two runs of the same check."""
     return result.backend, result.op, result.case, result.dtype, result.matrix, result.check, result.operand
 
 
 def of_one_case(results: Sequence[Result]) -> bool:
-    """As from `gradcheck`. Such results are few, and are shown one by one, not in a grid."""
+    """Whether all are of one case, as `gradcheck`'s are. Such results are few, so a view lists them without a grid."""
     return len({(result.backend, result.op, result.case) for result in results}) == 1
 
 
@@ -47,7 +47,7 @@ def share_of_limit(result: Result) -> float:
 
 @dataclass(frozen=True)
 class Tally:
-    """The verdict on some results, by the same rule as on a whole report."""
+    """The status of a group of results, such as a grid's cell, by the same rule as a whole report's."""
 
     status: Status
     counts: Counter[Status]
@@ -56,7 +56,7 @@ class Tally:
 
     @property
     def figure(self) -> str:
-        """For a pass, how near the limit it came; otherwise how many results are to blame."""
+        """The text beside the status: for a pass the worst ratio ÷ limit, otherwise how many results have it."""
         if self.status == "unsupported":
             return ""
         if self.status != "pass":
@@ -79,9 +79,9 @@ def tally(results: Sequence[Result]) -> Tally:
 def _cell_status(results: Sequence[Result], counts: Counter[Status]) -> Status:
     if set(counts) == {"unsupported"}:
         return "unsupported"
-    verdict = judge(results)
+    status = overall_status(results)
     # A waived failure does not count against the report, but its cell must not read as a plain pass.
-    return "waived" if counts["waived"] and verdict != "fail" and not unsettled(results) else verdict
+    return "waived" if counts["waived"] and status != "fail" and not unsettled(results) else status
 
 
 @dataclass(frozen=True)
@@ -95,13 +95,18 @@ class Grid:
     def statuses(self) -> set[Status]:
         return {cell.status for row in self.rows.values() for cell in row if cell is not None}
 
+    def as_table(self, name: Callable[[str], str], cell: Callable[[Tally], str]) -> list[list[str]]:
+        """Rows of text, the heading first. `name` and `cell` write a name and a tally in the view's own way."""
+        rows = [[name(op), *(cell(each) if each else "-" for each in row)] for op, row in self.rows.items()]
+        return [[name(self.backend), *map(name, self.dtypes)], *rows]
+
     @property
     def shows_counts(self) -> bool:
         return bool(self.statuses & {"fail", "inconclusive", "waived"})
 
 
 def grids(results: Sequence[Result]) -> list[Grid]:
-    """One for each backend."""
+    """A grid of operations by dtypes for each backend."""
     return [_grid(name, group) for name, group in grouped(results, lambda result: result.backend).items()]
 
 

@@ -1,16 +1,15 @@
-"""Several reports as one."""
+"""Merging several reports into one."""
 
 import dataclasses
 import os
 from collections.abc import Iterable, Sequence
 
 from workbench.reports.archive import as_record
+from workbench.reports.data import MERGE_SEPARATOR
 from workbench.reports.grid import identity
 from workbench.reports.loading import load_report
 from workbench.reports.report import Report
 from workbench.reports.result import Result
-
-BETWEEN = " | "
 
 
 def merge_reports(reports: Iterable[Report | str | os.PathLike[str]]) -> Report:
@@ -40,17 +39,17 @@ def _results(parts: Sequence[Report]) -> list[Result]:
     statuses: dict[tuple, set[str]] = {}
     for number, part in enumerate(parts, 1):
         # Two matrices may share a name, and then a pass on one must not settle what the other left open.
-        namesakes = {
+        clashing_names = {
             result.matrix
             for result in part.results
             if result.matrix is not None and statuses.get(_on_matrix(result), {result.status}) != {result.status}
         }
         for result in part.results:
-            if result.matrix in namesakes:
+            if result.matrix in clashing_names:
                 result = dataclasses.replace(result, matrix=f"{result.matrix} (report {number})")
             statuses.setdefault(_on_matrix(result), set()).add(result.status)
             alike = merged.setdefault(identity(result), [])
-            # As they are saved: then NaN equals NaN, and 30 equals 30.0.
+            # They are compared as they are saved, where NaN equals NaN, and 30 equals 30.0.
             if not any(as_record(result) == as_record(other) for other in alike):
                 alike.append(result)
     return [result for alike in merged.values() for result in alike]
@@ -64,5 +63,5 @@ def _provenance(parts: Sequence[Report]) -> dict[str, str]:
     texts: dict[str, list[str]] = {}
     for part in parts:
         for label, text in part.provenance.items():
-            texts.setdefault(label, []).extend(text.split(BETWEEN))
-    return {label: BETWEEN.join(dict.fromkeys(each)) for label, each in texts.items()}
+            texts.setdefault(label, []).extend(text.split(MERGE_SEPARATOR))
+    return {label: MERGE_SEPARATOR.join(dict.fromkeys(each)) for label, each in texts.items()}

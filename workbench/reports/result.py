@@ -1,4 +1,4 @@
-"""One verdict on one case."""
+"""The record of one check on one case."""
 
 import math
 from dataclasses import dataclass
@@ -7,13 +7,22 @@ from typing import Literal
 Status = Literal["pass", "fail", "inconclusive", "unsupported", "waived"]
 Check = Literal["forward", "gradient"]
 
+COLUMNS = (
+    *("op", "backend", "case", "dtype", "check", "status", "ratio", "limit", "cause", "message"),
+    *("operand", "resolution", "matrix"),
+)
+"""The fields that every table of results has, in their order."""
+NUMBERS = ("ratio", "limit", "resolution")
+
 
 @dataclass(frozen=True)
 class Result:
+    """How one check of one case came out: of the forward pass, or of the gradient of one input."""
+
     op: str
     backend: str
     case: str
-    """The id, which rebuilds the case's arrays."""
+    """The case's id, from which its arrays can be built again."""
     dtype: str
     check: Check
     status: Status
@@ -21,7 +30,7 @@ class Result:
     """Error ÷ the error that a correct implementation may make, for the worst matrix of the batch."""
     limit: float = math.nan
     cause: str | None = None
-    """On a failure, its short name."""
+    """The short name of what went wrong, in a failure."""
     message: str = ""
     operand: str | None = None
     """The input whose gradient was judged."""
@@ -30,12 +39,12 @@ class Result:
     matrix: str | None = None
     """The name of the user's matrix; None for a built-in case."""
     must_conclude: bool = False
-    """A well-conditioned built-in case: left inconclusive, it keeps the report from passing."""
+    """Whether an inconclusive status keeps the report from passing, as on a well-conditioned built-in case."""
     again: str = ""
     """A line of Python that runs this case again."""
     evidence: str = ""
-    """Why the cause was named."""
+    """The observation that points to the cause."""
     smallest: str = ""
     """The id of the smallest case found that fails in the same way. `again` then runs that one."""
     waiver: str = ""
-    """On a waived failure, the reason that was given."""
+    """The reason that was given for waiving this failure."""

@@ -12,6 +12,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 # Python keeps the undecodable bytes of a file name as lone surrogates, which no encoding can write.
 # XML forbids the last two.
 _SURROGATE = re.compile(r"[\ud800-\udfff\ufffe\uffff]")
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def printable(text: str) -> str:
@@ -36,8 +37,12 @@ def listed(names: Iterable[str], most: int = 4) -> str:
 
 
 def number(value: float) -> str:
-    """Three significant digits; a dash where nothing was measured."""
+    """The value to three significant digits, or a dash for NaN, which means that nothing was measured."""
     return "-" if math.isnan(value) else f"{value:.3g}"
+
+
+def power_of_ten(exponent: int) -> str:
+    return "10" + str(exponent).translate(_SUPERSCRIPTS)
 
 
 def measurement(result: Result) -> str:
@@ -45,7 +50,7 @@ def measurement(result: Result) -> str:
 
 
 def outcome(result: Result) -> str:
-    """What one result measured, if anything."""
+    """The ratio, limit and resolution that a result measured, or "" if it measured none."""
     parts = ["" if math.isnan(result.ratio) else measurement(result)]
     if not math.isnan(result.resolution):
         parts.append(f"resolution {result.resolution:.1g}")

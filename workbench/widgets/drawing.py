@@ -3,7 +3,6 @@
 import html
 import io
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -15,8 +14,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 
-from workbench.reports.views.plot import SUPERSCRIPTS
-from workbench.reports.wording import one_line
+from workbench.reports.views.plot import svg_element
+from workbench.reports.wording import one_line, power_of_ten
 
 Style = dict[str, Any]
 Side = Literal["x", "y"]
@@ -93,15 +92,13 @@ class Plot(Figure):
         """An <svg> element in the colours of the page around it."""
         document = io.StringIO()
         self.savefig(document, format="svg", dpi=100, bbox_inches=None, facecolor="none")
-        svg = document.getvalue().partition("<svg")[2]
-        svg = re.sub(r"<metadata>.*?</metadata>|<style.*?</style>|<!--.*?-->", "", svg, flags=re.DOTALL)
-        for colour, variable in THEMED.items():
-            svg = svg.replace(colour, f"var({variable}, {colour})")
+        colours = {colour: f"var({variable}, {colour})" for colour, variable in THEMED.items()}
+        svg = svg_element(document.getvalue(), colours).removeprefix("<svg")
         return f'<svg class="wb-plot" role="img" aria-label="{html.escape(self.title)}"{svg}'
 
 
 def power(decade: float) -> str:
-    return {0: "1", 1: "10"}.get(int(decade)) or "10" + str(int(decade)).translate(SUPERSCRIPTS)
+    return {0: "1", 1: "10"}.get(int(decade)) or power_of_ten(int(decade))
 
 
 def log10(values: Any) -> np.ndarray:

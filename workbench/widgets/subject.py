@@ -26,8 +26,7 @@ from workbench.frameworks.cupy import has_driver
 from workbench.operations import catalogue
 from workbench.operations.operation import Operation
 from workbench.reports.report import Report
-from workbench.reports.views.plot import SUPERSCRIPTS
-from workbench.reports.wording import one_line
+from workbench.reports.wording import one_line, power_of_ten
 from workbench.verification.selection import Task
 from workbench.verification.verify import verify
 
@@ -72,7 +71,7 @@ def spelled(condition: float) -> str:
     if condition < 1e4:
         return f"{condition:,g}"
     factor, decade = f"{condition:.1e}".split("e")
-    return f"{float(factor):g}×".removeprefix("1×") + "10" + str(int(decade)).translate(SUPERSCRIPTS)
+    return f"{float(factor):g}×".removeprefix("1×") + power_of_ten(int(decade))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

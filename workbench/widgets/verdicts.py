@@ -1,5 +1,6 @@
 """A report on one case, as the panels word it."""
 
+from workbench.reports.data import backend_and_notes
 from workbench.reports.findings import gather
 from workbench.reports.report import Report
 from workbench.reports.result import Result
@@ -22,8 +23,7 @@ def headline(report: Report, result: Result, more: str = "", lead: str = "") -> 
 
 
 def details(report: Report) -> str:
-    facts = [("backend", report.provenance["backend"]), *(("note", note) for note in report.notes)]
     failed = [result for result in report.results if result.status == "fail"]
-    shown = markup.render_part("findings", gather(failed)) + markup.render_part("facts", facts)
+    shown = markup.render_part("findings", gather(failed)) + markup.render_part("facts", backend_and_notes(report))
     again = report.results[0].again
     return shown + (markup.code_line("this verdict", again) if again and not failed else "")

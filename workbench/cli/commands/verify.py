@@ -11,7 +11,7 @@ from workbench.cli.console import EXIT_STATUS, INTERRUPTED, show
 from workbench.cli.loading import load_object
 from workbench.core import dtypes
 from workbench.frameworks.libraries import KINDS
-from workbench.reports.saving import SUFFIXES, check_destination
+from workbench.reports.saving import RENDERERS, check_destination
 from workbench.reports.wording import printable
 from workbench.verification.verify import CHECKS, verify
 
@@ -65,7 +65,7 @@ def register(commands: Any) -> None:
         "--report",
         action="append",
         metavar="FILE",
-        help=f"also write the report ({', '.join(SUFFIXES)}); may be repeated",
+        help=f"also write the report ({', '.join(RENDERERS)}); may be repeated",
     )
 
 

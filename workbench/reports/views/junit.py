@@ -1,19 +1,16 @@
 """A report as JUnit XML. It holds a failure or an error exactly when the report does not pass."""
 
-from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from workbench.reports.data import ReportData
 from workbench.reports.grid import grouped
 from workbench.reports.result import Result
-from workbench.reports.verdict import unsettled
+from workbench.reports.status import unsettled
 from workbench.reports.wording import measurement, one_line, printable, subject
 
-if TYPE_CHECKING:
-    from workbench.reports.report import Report
 
-
-def render(report: "Report") -> str:
+def render(report: ReportData) -> str:
     root = Element("testsuites", name="linalg-workbench")
     _add_verdict(root, report)
     blocking = {id(result) for result in unsettled(report.results)}
@@ -28,8 +25,8 @@ def render(report: "Report") -> str:
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
-def _add_verdict(root: Element, report: "Report") -> None:
-    """A test of its own: a run that was interrupted, or checked nothing, has no result to blame."""
+def _add_verdict(root: Element, report: ReportData) -> None:
+    """Adds a test for the run as a whole: one that was interrupted, or checked nothing, has no result that fails."""
     suite = SubElement(root, "testsuite", name="report")
     properties = SubElement(suite, "properties")
     for label, text in report.provenance.items():

@@ -5,6 +5,7 @@ import heapq
 from typing import TYPE_CHECKING, Any
 
 from workbench.reports import wording
+from workbench.reports.data import MERGE_SEPARATOR, ReportData
 from workbench.reports.findings import gather
 from workbench.reports.grid import WORST_FIRST, grids, grouped, of_one_case, share_of_limit, tally
 from workbench.reports.result import Result
@@ -13,25 +14,23 @@ from workbench.reports.views.plot import ratio_plot
 if TYPE_CHECKING:
     import jinja2
 
-    from workbench.reports.report import Report
 
-
-def render_page(report: "Report") -> str:
+def render_page(report: ReportData) -> str:
     by_op = grouped(report.results, lambda result: result.op)
     cells = {
-        cell: sorted(results, key=_urgency)
+        cell: sorted(results, key=_worst_first)
         for cell, results in grouped(report.results, lambda result: (result.backend, result.op, result.dtype)).items()
     }
     anchors = {cell: f"cell-{place}" for place, cell in enumerate(cells)}
     return _render("page.html.j2", report, plot=ratio_plot(report.results), by_op=by_op, cells=cells, anchors=anchors)
 
 
-def _urgency(result: Result) -> tuple[int, float]:
+def _worst_first(result: Result) -> tuple[int, float]:
     share = share_of_limit(result)
     return WORST_FIRST.index(result.status), -share if share > 0 else 0
 
 
-def render_notebook(report: "Report") -> str:
+def render_notebook(report: ReportData) -> str:
     return _render("notebook.html.j2", report)
 
 
@@ -40,7 +39,7 @@ def panel_style() -> str:
 
 
 def render_part(name: str, *arguments: Any) -> str:
-    """One of the pieces in panels.html.j2."""
+    """The HTML of the macro `name` in panels.html.j2, for a live panel."""
     return f'<div class="wb-report tex2jax_ignore mathjax_ignore">{_macro(name, *arguments)}</div>'
 
 
@@ -52,7 +51,7 @@ def code_line(label: str, code: str) -> str:
     return render_part("facts", [(label, code)], True)
 
 
-def render_selection(report: "Report", title: str) -> str:
+def render_selection(report: ReportData, title: str) -> str:
     measured = [result for result in report.results if result.status == "pass" and share_of_limit(result) >= 0]
     return render_part("selection", report, title, gather(report.results), heapq.nlargest(3, measured, share_of_limit))
 
@@ -61,7 +60,7 @@ def _macro(name: str, *arguments: Any) -> str:
     return wording.printable(str(getattr(_environment().get_template("panels.html.j2").module, name)(*arguments)))
 
 
-def _render(template: str, report: "Report", **extra: Any) -> str:
+def _render(template: str, report: ReportData, **extra: Any) -> str:
     results = report.results
     failing_first = sorted(grids(results), key=lambda grid: "fail" not in grid.statuses)
     values = {"report": report, "findings": gather(results), "grids": failing_first, **extra}
@@ -80,6 +79,7 @@ def _environment() -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals.update(MERGE_SEPARATOR=MERGE_SEPARATOR)
     environment.filters.update(
         counted=wording.counted,
         number=wording.number,

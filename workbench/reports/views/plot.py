@@ -7,13 +7,13 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from workbench.reports.grid import grouped, share_of_limit
 from workbench.reports.result import Result
-from workbench.reports.wording import one_line
+from workbench.reports.wording import one_line, power_of_ten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,16 +23,9 @@ LOWEST_DECADE = -4
 HIGHEST_DECADE = 8
 
 # matplotlib takes only real colours. These stand in for the page's CSS variables, which follow its theme.
-INK, MUTED, RULE, PASS, FAIL, INCONCLUSIVE, WAIVED = (f"#01020{digit}" for digit in range(7))
-VARIABLES = {
-    INK: "ink",
-    MUTED: "muted",
-    RULE: "rule",
-    PASS: "pass",
-    FAIL: "fail",
-    INCONCLUSIVE: "inconclusive",
-    WAIVED: "waived",
-}
+VARIABLES = ("ink", "muted", "rule", "pass", "fail", "inconclusive", "waived")
+THEMED = {f"#01020{digit}": f"var(--wb-{name})" for digit, name in enumerate(VARIABLES)}
+INK, MUTED, RULE, PASS, FAIL, INCONCLUSIVE, WAIVED = THEMED
 # The shapes differ as well as the colours.
 MARKS: dict[str, dict[str, Any]] = {
     "pass": {"marker": "|", "color": PASS, "markersize": 9, "markeredgewidth": 3},
@@ -50,7 +43,6 @@ STYLE = {
     "xtick.color": MUTED,
     "ytick.color": INK,
 }
-SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 @dataclass(frozen=True)
@@ -89,7 +81,7 @@ class Scale:
 
     def ticks(self) -> dict[float, str]:
         decades = range(LOWEST_DECADE, self.highest + 1, 1 if self.span <= 7 else 2)
-        labels: dict[float, str] = {decade: "10" + str(decade).translate(SUPERSCRIPTS) for decade in decades}
+        labels: dict[float, str] = {decade: power_of_ten(decade) for decade in decades}
         labels[0] = "1"
         labels[LOWEST_DECADE] = "≤" + labels[LOWEST_DECADE]
         if HIGHEST_DECADE in labels:
@@ -123,11 +115,12 @@ def ratio_plot(results: Sequence[Result]) -> str:
         keys = [Line2D([], [], linestyle="none", label=status, **MARKS[status]) for status in statuses]
         figure.legend(handles=keys, loc="outside lower right", ncols=4, frameon=False, handletextpad=0.2)
         figure.savefig(svg, format="svg", transparent=True)
-    return _for_embedding(svg.getvalue())
+    element = re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg_element(svg.getvalue(), THEMED))
+    return re.sub(r"\s+", " ", element)
 
 
 def _is_drawn(result: Result) -> bool:
-    """NaN means a bad answer in a failure, and elsewhere that nothing was measured."""
+    """A failure is always drawn, since its NaN is a bad answer. In other results NaN means that none was measured."""
     measured = result.status in MARKS and not math.isnan(share_of_limit(result))
     return measured or result.status in ("fail", "waived")
 
@@ -171,10 +164,10 @@ def _draw_results(axes: "Axes", results: Sequence[Result], ops: Sequence[str], s
         axes.plot(x_values, y_values, linestyle="none", gid=f"{results[0].check}-{status}", **MARKS[status])
 
 
-def _for_embedding(document: str) -> str:
+def svg_element(document: str, colours: Mapping[str, str]) -> str:
+    """The <svg> element of a file that matplotlib wrote, fit to stand in a page, with these colours replaced."""
     svg = document[document.index("<svg") :]
-    svg = re.sub(r"<metadata>.*?</metadata>|<style.*?</style>", "", svg, flags=re.DOTALL)
-    svg = re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg)
-    for colour, variable in VARIABLES.items():
-        svg = svg.replace(colour, f"var(--wb-{variable})")
-    return re.sub(r"\s+", " ", svg)
+    svg = re.sub(r"<metadata>.*?</metadata>|<style.*?</style>|<!--.*?-->", "", svg, flags=re.DOTALL)
+    for colour, replacement in colours.items():
+        svg = svg.replace(colour, replacement)
+    return svg

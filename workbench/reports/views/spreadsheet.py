@@ -3,26 +3,22 @@
 import csv
 import io
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from workbench.reports import result
+from workbench.reports.data import ReportData
 from workbench.reports.wording import printable
 
-if TYPE_CHECKING:
-    from workbench.reports.report import Report
-
-COLUMNS = (
-    *("op", "backend", "case", "dtype", "check", "status", "ratio", "limit", "cause", "message"),
-    *("operand", "resolution", "matrix", "evidence", "smallest", "waiver", "again"),
-)
+COLUMNS = (*result.COLUMNS, "evidence", "smallest", "waiver", "again")
 FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
-def render(report: "Report") -> str:
+def render(report: ReportData) -> str:
     verdict = f"{report.status} (partial)" if report.partial else report.status
     # Without a byte-order mark, Excel reads UTF-8 as the local code page.
     text = io.StringIO()
     text.write("\ufeff" + ",".join([*COLUMNS, "report"]) + "\r\n")
-    rows = ([*(_cell(getattr(result, column)) for column in COLUMNS), verdict] for result in report.results)
+    rows = ([*(_cell(getattr(each, column)) for column in COLUMNS), verdict] for each in report.results)
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
     return text.getvalue()
 

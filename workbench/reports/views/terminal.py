@@ -1,15 +1,12 @@
 """A report as plain text."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
+from workbench.reports.data import ReportData, backend_and_notes
 from workbench.reports.findings import Finding, gather
 from workbench.reports.grid import Grid, Tally, grids, of_one_case
 from workbench.reports.result import Result
 from workbench.reports.wording import counted, one_line, outcome, printable, subject
-
-if TYPE_CHECKING:
-    from workbench.reports.report import Report
 
 MOST_FINDINGS = 10
 MOST_FINDINGS_IN_BRIEF = 3
@@ -19,12 +16,12 @@ INDENT = " " * 6
 CELL_WORDS = {"pass": "pass", "fail": "FAIL", "inconclusive": "inconcl.", "unsupported": "unsupp.", "waived": "waived"}
 
 
-def render(report: "Report") -> str:
-    findings, brief = gather(report.results), of_one_case(report.results)
-    provenance = [] if brief else provenance_lines(report)
+def render(report: ReportData) -> str:
+    findings, one_case = gather(report.results), of_one_case(report.results)
+    provenance = [] if one_case else provenance_lines(report)
     return _paragraphs(
         _head(report),
-        *([_each_result(report.results)] if brief else _grids(grids(report.results))),
+        *([_each_result(report.results)] if one_case else _grids(grids(report.results))),
         *_findings(findings.failures, MOST_FINDINGS),
         *_findings(findings.undecided, MOST_FINDINGS),
         *_findings(findings.waived, MOST_FINDINGS),
@@ -35,7 +32,7 @@ def render(report: "Report") -> str:
     )
 
 
-def render_brief(report: "Report") -> str:
+def render_brief(report: ReportData) -> str:
     """The verdict and the first few findings behind it, for an exception's message."""
     findings = gather(report.results)
     behind = findings.failures or [*findings.undecided, *findings.on_matrices, *findings.unsupported]
@@ -46,12 +43,9 @@ def _paragraphs(*paragraphs: Iterable[str]) -> str:
     return "\n\n".join(filter(None, ("\n".join(lines) for lines in paragraphs)))
 
 
-def _head(report: "Report") -> list[str]:
-    return [
-        f"{report.status.upper()}: {one_line(report.reason)}",
-        f"backend: {one_line(report.provenance['backend'])}",
-        *(f"note: {one_line(note)}" for note in report.notes),
-    ]
+def _head(report: ReportData) -> list[str]:
+    facts = [(report.status.upper(), report.reason), *backend_and_notes(report)]
+    return [f"{label}: {one_line(text)}" for label, text in facts]
 
 
 def _each_result(results: Sequence[Result]) -> list[str]:
@@ -60,7 +54,7 @@ def _each_result(results: Sequence[Result]) -> list[str]:
 
 
 def _grids(all_grids: Sequence[Grid]) -> list[list[str]]:
-    return [*map(_grid, all_grids), [legend(all_grids)]]
+    return [*(_aligned(grid.as_table(one_line, _cell)) for grid in all_grids), [legend(all_grids)]]
 
 
 def legend(all_grids: Sequence[Grid]) -> str:
@@ -72,33 +66,24 @@ def legend(all_grids: Sequence[Grid]) -> str:
     return f"({'; '.join(keys)})" if keys else ""
 
 
-def _grid(grid: Grid) -> list[str]:
-    table = [[one_line(name) for name in (grid.backend, *grid.dtypes)]]
-    table += [[one_line(op), *map(_cell, cells)] for op, cells in grid.rows.items()]
-    return _aligned(table)
-
-
 def _aligned(table: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
-def _cell(cell: Tally | None) -> str:
-    return "-" if cell is None else f"{CELL_WORDS[cell.status]} {cell.figure}".rstrip()
+def _cell(cell: Tally) -> str:
+    return f"{CELL_WORDS[cell.status]} {cell.figure}".rstrip()
 
 
 def _findings(findings: Sequence[Finding], most: int) -> list[list[str]]:
-    return [*map(finding_lines, findings[:most]), _left_out(len(findings) - most)]
+    paragraphs = [finding_lines(finding) for finding in findings[:most]]
+    if rest := findings[most:]:
+        paragraphs.append([f"... and {counted(len(rest), 'more finding')}: see the HTML report, or report.to_frame()."])
+    return paragraphs
 
 
 def _compact(findings: Sequence[Finding], most: int) -> list[str]:
     return [line for lines in _findings(findings, most) for line in lines]
-
-
-def _left_out(count: int) -> list[str]:
-    if count <= 0:
-        return []
-    return [f"... and {counted(count, 'more finding')}: see the HTML report, or report.to_frame()."]
 
 
 def finding_lines(finding: Finding) -> list[str]:
@@ -123,7 +108,7 @@ def _message(message: str) -> list[str]:
     return [*lines[:kept], f"[{counted(len(lines) - 2 * kept, 'line')} left out]", *lines[-kept:]]
 
 
-def provenance_lines(report: "Report") -> list[str]:
+def provenance_lines(report: ReportData) -> list[str]:
     facts = {one_line(label): text for label, text in report.provenance.items() if label != "backend"}
     width = max(map(len, facts), default=0)
     return [f"{label:<{width}}  {one_line(text)}" for label, text in facts.items()]
