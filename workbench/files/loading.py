@@ -18,15 +18,15 @@ import numpy as np
 from workbench.files.matlab_files import read_mat
 from workbench.files.matrix_market import is_banner, read_matrix_market
 from workbench.files.numpy_files import read_npy, read_npz
-from workbench.files.reading import FormatError, numbered_lines
+from workbench.files.reading import SPREADSHEET, FormatError, numbered_lines
 from workbench.files.table import read_table
 
 MAX_BYTES = 2 * 1024**3
-PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 REFUSED = {
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "this is a pickle, which is never loaded. Use numpy.save",
     (b"\x89HDF",): "this is HDF5, which is not read. Save the matrix as .npy",
-    (b"\xd0\xcf\x11\xe0",): "this is a spreadsheet; save its sheet as CSV",
+    (b"\xd0\xcf\x11\xe0",): SPREADSHEET,
 }
 LINES_BEFORE_BANNER = 20
 
@@ -87,7 +87,7 @@ def load_matrix(
 def _unpack_and_read(raw: io.BufferedReader, label: str, hints: Hints) -> np.ndarray:
     try:
         # By content, not by name: a browser may unpack a download and leave its suffix.
-        unpack = next((opener for magic, opener in PACKERS.items() if raw.peek(8).startswith(magic)), None)
+        unpack = next((opener for magic, opener in DECOMPRESSORS.items() if raw.peek(8).startswith(magic)), None)
         with unpack(raw) if unpack else raw as stream:
             return _read(stream, Path(label.lower()).suffixes, hints)
     except FormatError as error:
@@ -119,8 +119,8 @@ def _read(stream: Any, suffixes: list[str], hints: Hints) -> np.ndarray:
             raise FormatError(refusal)
 
     # Windows PowerShell writes UTF-16. Comments come in any encoding, and a bad byte in a number still fails.
-    wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    with io.TextIOWrapper(stream, encoding="utf-16" if wide else "utf-8-sig", errors="replace") as text:
+    is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    with io.TextIOWrapper(stream, encoding="utf-16" if is_utf16 else "utf-8-sig", errors="replace") as text:
         lines = numbered_lines(text)
         opening = list(itertools.islice(lines, LINES_BEFORE_BANNER))
         whole = itertools.chain(opening, lines)

@@ -9,15 +9,15 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from workbench.files.numpy_files import check_is_matrix, choose, densify, in_double_precision
+from workbench.files.numpy_files import check_matrix, choose, densify, in_double_precision
 from workbench.files.reading import FormatError, check_size, too_large
 
-HEADER_BYTES, OPENING, CHUNK = 128, 1024, 1 << 16
+HEADER_BYTES, PREFIX_BYTES, CHUNK = 128, 1024, 1 << 16
 UINT32, MATRIX, COMPRESSED, COMPLEX_FLAG = 6, 14, 15, 0x800
 DATA_TYPES = (1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18)
 PARTS = {4: 4, 5: 6} | dict.fromkeys(range(6, 16), 4)
 """How many elements make a real array of each class: characters, sparse, and the numeric ones."""
-DEEPEST = 20
+DEEPEST_NESTING = 20
 NUMERIC = {"double", "single", "sparse", "logical"} | {f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)}
 OVERHEAD = 4096
 """Bytes of a variable beside its entries: tags, its name, and a struct's other fields."""
@@ -38,24 +38,24 @@ def read_mat(stream: IO[bytes], max_bytes: int, name: str | None, batch: str | N
     shapes = {each: shape if kind in NUMERIC else None for each, shape, kind in listing}
     chosen = choose(shapes, name)
     # The SuiteSparse collection keeps its matrix in Problem.A.
-    collected = (chosen, kinds[chosen]) == ("Problem", "struct")
-    if kinds[chosen] not in NUMERIC and not collected:
+    is_suitesparse = (chosen, kinds[chosen]) == ("Problem", "struct")
+    if kinds[chosen] not in NUMERIC and not is_suitesparse:
         raise FormatError(f"{chosen!r} is a {kinds[chosen]}, not an array of numbers")
     check_size(shapes[chosen] or (), False, max_bytes)
     for (each, shape, _), variable in zip(listing, variables, strict=False):
         if each == chosen:
-            check_size(shape, bool(struct.unpack_from(f"{order}I", variable.opening, 8)[0] & COMPLEX_FLAG), max_bytes)
-            stream = _alone(stream, header, variable, order, max_bytes)
+            (flags,) = struct.unpack_from(f"{order}I", variable.prefix, 8)
+            check_size(shape, bool(flags & COMPLEX_FLAG), max_bytes)
+            stream = _file_of_one_variable(stream, header, variable, order, max_bytes)
             break
 
     values = _through_scipy(scipy.io.loadmat, stream, variable_names=[chosen], spmatrix=False).get(chosen)
-    if collected and "A" in (values.dtype.names or ()) and values.size == 1:
+    if is_suitesparse and "A" in (values.dtype.names or ()) and values.size == 1:
         values = values["A"].item()
     if scipy.sparse.issparse(values):
         return densify(values, max_bytes)
     values = np.asarray(values)
-    check_is_matrix(values.shape, values.dtype)
-    check_size(values.shape, values.dtype.kind == "c", max_bytes)
+    check_matrix(values.shape, values.dtype, max_bytes)
     if values.ndim > 2 and (batch or _batch_end(values.shape, header)) == "last":
         values = np.moveaxis(values, (0, 1), (-2, -1))
     return in_double_precision(values)
@@ -75,8 +75,8 @@ class _Variable(NamedTuple):
     """Where its bytes begin, after their tag."""
     stored: int
     compressed: bool
-    opening: bytes
-    """Its flags, shape and name."""
+    prefix: bytes
+    """Its first bytes, unpacked, which hold its flags, shape and name."""
 
 
 def _variables(stream: IO[bytes], order: str) -> Iterator[_Variable]:
@@ -85,20 +85,22 @@ def _variables(stream: IO[bytes], order: str) -> Iterator[_Variable]:
         if len(tag) < 8:
             raise FormatError("the .mat file is cut short")
         (kind, stored), start = struct.unpack(f"{order}II", tag), stream.tell()
-        opening = stream.read(min(stored, CHUNK))
+        prefix = stream.read(min(stored, CHUNK))
         if kind == COMPRESSED:
-            opening = zlib.decompressobj().decompress(opening, OPENING)[8:]
-        yield _Variable(start, stored, kind == COMPRESSED, opening[:OPENING])
+            prefix = zlib.decompressobj().decompress(prefix, PREFIX_BYTES)[8:]
+        yield _Variable(start, stored, kind == COMPRESSED, prefix[:PREFIX_BYTES])
         stream.seek(start + stored)
 
 
 def _outline(header: bytes, variables: Sequence[_Variable], order: str) -> IO[bytes]:
-    """A file of the variables' openings alone. To list the real one, SciPy would unpack up to 130 MB of each."""
-    parts = (struct.pack(f"{order}II", MATRIX, len(each.opening)) + each.opening for each in variables)
+    """A file of the variables' prefixes alone. To list the real one, SciPy would unpack up to 130 MB of each."""
+    parts = (struct.pack(f"{order}II", MATRIX, len(each.prefix)) + each.prefix for each in variables)
     return io.BytesIO(header + b"".join(parts))
 
 
-def _alone(stream: IO[bytes], header: bytes, variable: _Variable, order: str, max_bytes: int) -> IO[bytes]:
+def _file_of_one_variable(
+    stream: IO[bytes], header: bytes, variable: _Variable, order: str, max_bytes: int
+) -> IO[bytes]:
     """A file of this variable alone, unpacked. Its bytes are counted first: a struct's shape says nothing of them."""
     most, size = 2 * max_bytes + OVERHEAD, 0  # a sparse matrix has indices too
     for piece in _pieces(stream, variable):
@@ -132,7 +134,7 @@ def _check_elements(data: memoryview, order: str, depth: int = 0) -> list[int]:
         kind, size = struct.unpack_from(f"{order}II", data)
         if kind >> 16:  # up to four bytes lie in the tag itself
             kind, size = kind & 0xFFFF, 0
-        if kind not in (*DATA_TYPES, MATRIX) or 8 + size > len(data) or depth > DEEPEST:
+        if kind not in (*DATA_TYPES, MATRIX) or 8 + size > len(data) or depth > DEEPEST_NESTING:
             raise damaged
         if kind == MATRIX and size:
             inner = _check_elements(data[8 : 8 + size], order, depth + 1)
@@ -148,7 +150,10 @@ def _check_elements(data: memoryview, order: str, depth: int = 0) -> list[int]:
 
 
 def _batch_end(shape: tuple[int, ...], header: bytes) -> str:
-    """MATLAB stacks its pages along the last axes. SciPy, whose header lacks a comma, saves NumPy's order as it is."""
+    """Whether the batch axes come "first" or "last", going by which program wrote the file.
+
+    MATLAB stacks its pages along the last axes. SciPy, whose header lacks a comma, saves NumPy's order as it is.
+    """
     usual = "first" if header.startswith(b"MATLAB 5.0 MAT-file Platform") else "last"
     square = {"first": shape[-1] == shape[-2], "last": shape[0] == shape[1]}
     if any(square.values()) and not square[usual]:

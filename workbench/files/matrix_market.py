@@ -30,7 +30,7 @@ class Header:
     shape: tuple[int, int]
     entries: int
     line: int
-    """The one that gives the size."""
+    """The number of the line that gives the size."""
 
     @property
     def dtype(self) -> np.dtype:
@@ -110,16 +110,16 @@ def _read_entries(lines: Lines, header: Header, max_bytes: int) -> tuple[np.ndar
     """A row of numbers for each entry, and the line that each came from."""
     names = ["row", "column"] if header.coordinate else []
     names += [[], ["value"], ["real", "imaginary"]][NUMBERS_PER_VALUE[header.field]]
-    numbers, origins = array("d"), array("q")
+    numbers, entry_lines = array("d"), array("q")
     line, most = header.line, max_bytes // header.dtype.itemsize
     for line, words in lines:
-        if len(origins) == header.entries:
+        if len(entry_lines) == header.entries:
             raise FormatError(
                 f"expected the end of the file after the {header.entries:,} entries that line {header.line} "
                 f"calls for, but found {quoted(*words)}",
                 line,
             )
-        if len(origins) == most:  # entries may repeat, so the shape does not bound them
+        if len(entry_lines) == most:  # entries may repeat, so the shape does not bound them
             raise too_large("the entries so far are", max_bytes, line)
         if len(words) != len(names):
             raise FormatError(
@@ -128,14 +128,14 @@ def _read_entries(lines: Lines, header: Header, max_bytes: int) -> tuple[np.ndar
                 line,
             )
         numbers.extend([_number(word, line) for word in words])
-        origins.append(line)
-    if len(origins) < header.entries:
+        entry_lines.append(line)
+    if len(entry_lines) < header.entries:
         raise FormatError(
-            f"the file ends after {len(origins):,} of the {header.entries:,} entries that line {header.line} "
+            f"the file ends after {len(entry_lines):,} of the {header.entries:,} entries that line {header.line} "
             "calls for; it may have been cut short",
             line,
         )
-    return np.asarray(numbers).reshape(-1, len(names)), np.asarray(origins)
+    return np.asarray(numbers).reshape(-1, len(names)), np.asarray(entry_lines)
 
 
 def _number(word: str, line: int) -> float:
@@ -146,11 +146,11 @@ def _number(word: str, line: int) -> float:
     return value
 
 
-def _assemble(header: Header, numbers: np.ndarray, origins: np.ndarray) -> np.ndarray:
-    values = _values(header, numbers, origins)
+def _assemble(header: Header, numbers: np.ndarray, entry_lines: np.ndarray) -> np.ndarray:
+    values = _values(header, numbers, entry_lines)
     if not header.coordinate and header.symmetry == "general":
         return values.reshape(header.shape, order="F").copy(order="C")
-    rows, columns = _positions(header, numbers, origins)
+    rows, columns = _positions(header, numbers, entry_lines)
     matrix = np.zeros(header.shape, header.dtype)
     if header.field == "pattern":
         matrix[rows, columns] = 1
@@ -158,22 +158,22 @@ def _assemble(header: Header, numbers: np.ndarray, origins: np.ndarray) -> np.nd
         # Repeated entries add up, as in SciPy and as finite-element assembly intends.
         np.add.at(matrix, (rows, columns), values)
     if header.symmetry != "general":
-        _mirror(matrix, header.symmetry, rows, columns, origins)
+        _mirror(matrix, header.symmetry, rows, columns, entry_lines)
     return matrix
 
 
-def _values(header: Header, numbers: np.ndarray, origins: np.ndarray) -> np.ndarray:
+def _values(header: Header, numbers: np.ndarray, entry_lines: np.ndarray) -> np.ndarray:
     if header.field == "pattern":
         return np.ones(len(numbers))
     if header.field == "complex":
         return numbers[:, -2:].copy().view(np.complex128)[:, 0]
     values = numbers[:, -1]
     if header.field.endswith("integer") and (at := _first(values != np.floor(values))) is not None:
-        raise FormatError(f"{values[at]} is not an integer, as the banner says; make that 'real'", origins[at])
+        raise FormatError(f"{values[at]} is not an integer, as the banner says; make that 'real'", entry_lines[at])
     return values
 
 
-def _positions(header: Header, numbers: np.ndarray, origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _positions(header: Header, numbers: np.ndarray, entry_lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if not header.coordinate:
         # The lower triangle by columns is the upper triangle by rows, transposed.
         columns, rows = np.triu_indices(header.shape[0], k=int(header.symmetry == "skew-symmetric"))
@@ -185,30 +185,30 @@ def _positions(header: Header, numbers: np.ndarray, origins: np.ndarray) -> tupl
         raise FormatError(
             f"({row:.15g}, {column:.15g}) is no position in a {header.shape[0]} x {header.shape[1]} matrix; "
             "indices are whole numbers that start at 1",
-            origins[at],
+            entry_lines[at],
         )
     rows, columns = indices.astype(np.intp).T - 1
     return rows, columns
 
 
-def _mirror(matrix: np.ndarray, symmetry: str, rows: np.ndarray, columns: np.ndarray, origins: np.ndarray) -> None:
+def _mirror(matrix: np.ndarray, symmetry: str, rows: np.ndarray, columns: np.ndarray, entry_lines: np.ndarray) -> None:
     """Fill in the triangle that the file leaves out. Where it gives both, they must agree."""
     given = matrix[rows, columns]
     mirrored = {"symmetric": given, "skew-symmetric": -given, "hermitian": given.conj()}[symmetry]
     # An entry on the diagonal is its own mirror image, so this also checks the diagonal.
-    has_twin = np.isin(columns * len(matrix) + rows, rows * len(matrix) + columns)
-    twins = matrix[columns, rows]
-    clashes = has_twin & (twins != mirrored) & ~(np.isnan(twins) & np.isnan(mirrored))
+    has_mirror_entry = np.isin(columns * len(matrix) + rows, rows * len(matrix) + columns)
+    opposite = matrix[columns, rows]
+    clashes = has_mirror_entry & (opposite != mirrored) & ~(np.isnan(opposite) & np.isnan(mirrored))
     if (at := _first(clashes)) is not None:
         row, column = rows[at] + 1, columns[at] + 1
         if row == column:
             fault = f"its diagonal must be {'real' if symmetry == 'hermitian' else 'zero'}"
         else:
-            fault = f"entry ({column}, {row}) is {twins[at]}"
+            fault = f"entry ({column}, {row}) is {opposite[at]}"
         raise FormatError(
-            f"entry ({row}, {column}) is {given[at]}, but the banner says {symmetry} and {fault}", origins[at]
+            f"entry ({row}, {column}) is {given[at]}, but the banner says {symmetry} and {fault}", entry_lines[at]
         )
-    matrix[columns[~has_twin], rows[~has_twin]] = mirrored[~has_twin]
+    matrix[columns[~has_mirror_entry], rows[~has_mirror_entry]] = mirrored[~has_mirror_entry]
 
 
 def _first(mask: np.ndarray) -> int | None:

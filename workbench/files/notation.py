@@ -14,8 +14,8 @@ _GROUPED = {
     # A plain space is a thousands separator only before a decimal comma: otherwise it may part two numbers.
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(?:(?:[.'’\xa0\u202f]\d{3})+(?:,\d+)?|(?: \d{3})+,\d+)"),
 }
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-"""1.234 is a thousand times more in one country than in another."""
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+"""A number such as 1.234, which is a thousand times more in one country than in another."""
 _STRAY_COMMA = re.compile(r",(?!\d)")
 NAMES = {".": "point", ",": "comma"}
 
@@ -75,7 +75,7 @@ class Notation:
 
     def _note(self, decimal: str, cell: str, line: int) -> None:
         self.first.setdefault(decimal, (cell, line))
-        self.certain = self.certain or not _EITHER.fullmatch(cell.replace("−", "-"))
+        self.certain = self.certain or not _AMBIGUOUS.fullmatch(cell.replace("−", "-"))
         if len(self.first) > 1:
             other, place = self.first["." if decimal == "," else ","]
             raise FormatError(

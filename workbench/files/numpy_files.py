@@ -4,23 +4,28 @@ import math
 import zipfile
 from collections.abc import Mapping
 from tokenize import TokenError
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
 
 from workbench.core.arrays import Shape
-from workbench.files.reading import FormatError, check_size, in_units, quoted, result_dtype, too_large
+from workbench.files.reading import SPREADSHEET, FormatError, check_size, in_units, quoted, result_dtype, too_large
 
 SPARSE_MEMBERS = {"format", "shape", "data"}
+NUMERIC_KINDS = "biufc"
+
+
+class _Header(NamedTuple):
+    shape: Shape
+    dtype: np.dtype
 
 
 def read_npy(stream: IO[bytes], max_bytes: int) -> np.ndarray:
     shape, dtype = _header(stream)
     if dtype.hasobject:
         raise FormatError("it holds pickled Python objects, which are never loaded. Save an array of numbers")
-    check_is_matrix(shape, dtype)
-    check_size(shape, dtype.kind == "c", max_bytes)
+    check_matrix(shape, dtype, max_bytes)
     stream.seek(0)
     try:
         values = npy.read_array(stream, allow_pickle=False)
@@ -34,21 +39,23 @@ def read_npy(stream: IO[bytes], max_bytes: int) -> np.ndarray:
     return in_double_precision(values)
 
 
-def _header(stream: IO[bytes]) -> tuple[Shape, np.dtype]:
+def _header(stream: IO[bytes]) -> _Header:
     try:
         read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
         shape, _, dtype = read(stream)
     except (ValueError, SyntaxError, TypeError, TokenError) as error:
         raise FormatError(f"the .npy header is damaged or cut short ({error})") from None
-    return shape, dtype
+    return _Header(shape, dtype)
 
 
-def check_is_matrix(shape: Shape, dtype: np.dtype) -> None:
-    if dtype.kind not in "biufc":
+def check_matrix(shape: Shape, dtype: np.dtype, max_bytes: int) -> None:
+    """Refuses an array that is not a matrix of numbers, or a batch of them, or that is too large."""
+    if dtype.kind not in NUMERIC_KINDS:
         hint = " (bfloat16 is saved so: convert it to float32 first)" if dtype.str.endswith("V2") else ""
         raise FormatError(f"the array holds {dtype}, not numbers{hint}")
     if len(shape) < 2 or min(shape) < 0:
         raise FormatError(f"the array has shape {shape}, but a matrix has two axes, and a batch of them more")
+    check_size(shape, dtype.kind == "c", max_bytes)
 
 
 def in_double_precision(values: np.ndarray) -> np.ndarray:
@@ -60,7 +67,7 @@ def in_double_precision(values: np.ndarray) -> np.ndarray:
 
 
 def choose(shapes: Mapping[str, Shape | None], name: str | None) -> str:
-    """The array that was asked for, or else the only matrix. A shape is None for what is not numbers."""
+    """The name of the array that was asked for, or else of the only matrix. An array of no numbers has no shape."""
     contents = ", ".join(f"{quoted(each)} {shape or ''}".rstrip() for each, shape in list(shapes.items())[:12])
     if name is not None:
         if name not in shapes:
@@ -89,7 +96,7 @@ def read_npz(stream: IO[bytes], max_bytes: int, name: str | None) -> np.ndarray:
 def _from_archive(stream: IO[bytes], archive: zipfile.ZipFile, max_bytes: int, name: str | None) -> np.ndarray:
     members = archive.namelist()
     if "xl/workbook.xml" in members or "content.xml" in members:
-        raise FormatError("this is a spreadsheet; save its sheet as CSV")
+        raise FormatError(SPREADSHEET)
     if any(member.endswith(".pkl") for member in members):
         raise FormatError("this is a PyTorch pickle, which is never loaded. Use numpy.save(path, tensor.numpy())")
     headers = {}
@@ -98,14 +105,14 @@ def _from_archive(stream: IO[bytes], archive: zipfile.ZipFile, max_bytes: int, n
             raise FormatError("this is an archive but no .npz; unpack it and name the matrix's own file")
         with archive.open(member) as array:
             headers[member.removesuffix(".npy")] = _header(array)
-    if name is None and set(headers) > SPARSE_MEMBERS and headers["format"][1].kind in "SU":
+    if name is None and set(headers) > SPARSE_MEMBERS and headers["format"].dtype.kind in "SU":
         return _read_sparse(stream, headers, max_bytes)
-    chosen = choose({each: shape if kind.kind in "biufc" else None for each, (shape, kind) in headers.items()}, name)
-    with archive.open(f"{chosen}.npy") as array:
+    shapes = {each: shape if dtype.kind in NUMERIC_KINDS else None for each, (shape, dtype) in headers.items()}
+    with archive.open(f"{choose(shapes, name)}.npy") as array:
         return read_npy(array, max_bytes)
 
 
-def _read_sparse(stream: IO[bytes], headers: Mapping[str, tuple[Shape, np.dtype]], max_bytes: int) -> np.ndarray:
+def _read_sparse(stream: IO[bytes], headers: Mapping[str, _Header], max_bytes: int) -> np.ndarray:
     import scipy.sparse
 
     largest = max(math.prod(shape) * dtype.itemsize for shape, dtype in headers.values())
@@ -121,8 +128,7 @@ def _read_sparse(stream: IO[bytes], headers: Mapping[str, tuple[Shape, np.dtype]
 
 
 def densify(sparse: Any, max_bytes: int) -> np.ndarray:
-    check_is_matrix(sparse.shape, sparse.dtype)
-    check_size(sparse.shape, sparse.dtype.kind == "c", max_bytes)
+    check_matrix(sparse.shape, sparse.dtype, max_bytes)
     try:
         if hasattr(sparse, "check_format"):  # `toarray` trusts the indices, and would write out of bounds
             sparse.check_format(full_check=True)

@@ -8,6 +8,7 @@ from typing import TextIO
 import numpy as np
 
 LONGEST_LINE = 1 << 20
+SPREADSHEET = "this is a spreadsheet; save its sheet as CSV"
 
 # Fortran writes D or Q for the exponent, and drops the letter when the exponent has three digits.
 _FORTRAN = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))[dDqQ]([+-]?\d+)|([+-]?\d*\.\d+)([+-]\d{3})", re.ASCII)
@@ -59,7 +60,7 @@ def numbered_lines(text: TextIO) -> Iterator[tuple[int, str]]:
 
 
 def real_number(word: str, line: int | None = None) -> float | None:
-    """None if it is not one. It has a decimal point, if any, and no thousands separator."""
+    """The word's value, or None if it is no number. Decimal commas and thousands separators are not read here."""
     word = word.replace("−", "-")
     try:
         # `float` alone would also take "1_0", and digits of other scripts.

@@ -14,7 +14,7 @@ import numpy as np
 from workbench.files import table_labels as labels
 from workbench.files.notation import Notation, is_number
 from workbench.files.reading import FormatError, check_size, quoted
-from workbench.files.table_rows import Row, Rows
+from workbench.files.table_rows import Row, Rows, is_entries
 
 MOST_TITLE_LINES = 50
 _TOTAL = re.compile(r"(?:grand )?totals?|sum|mean|average", re.IGNORECASE)
@@ -46,7 +46,8 @@ def read_table(
     notation.check_settled()
 
     matrix = entries.matrix()
-    if index is None and heading and matrix.shape[1] == len(matrix) + 1 and entries.only_first_column_is_whole():
+    square_without_first_column = matrix.shape[1] == len(matrix) + 1
+    if index is None and heading and square_without_first_column and entries.only_first_column_is_whole():
         raise FormatError(
             f"the column {quoted(heading.cells[0])} may be labels or part of the matrix. Delete it if it is labels; "
             "or give load_matrix index=True or index=False",
@@ -60,7 +61,7 @@ def read_table(
         entries.first_column, matrix.shape[1], entries.spelling(below=False), "column", first.line
     ):
         return matrix[:, 1:].copy()
-    if index is None and heading and entries.whole_on_left == len(matrix) == matrix.shape[1] - 1:
+    if index is None and heading and square_without_first_column and entries.whole_on_left == len(matrix):
         labels.refuse_rising_column(matrix[:, 0].real, heading)
     return matrix
 
@@ -70,10 +71,10 @@ def _find_heading(rows: Iterator[Row], header: bool | None, index: bool | None) 
     opening = list(itertools.islice(rows, MOST_TITLE_LINES))
     if not opening:
         raise FormatError("the file is empty, or holds only comments")
-    model = next((row for row in reversed(opening) if labels.is_entries(row)), opening[-1])
+    model = next((row for row in reversed(opening) if is_entries(row.cells)), opening[-1])
     start = next((place for place, row in enumerate(opening) if not _is_title(row, model, index)), None)
     # Alone, "Matrix 3" is a title and not a named row.
-    if start is None or (len(opening) == 1 and not index and labels.is_label(_leading(model))):
+    if start is None or (len(opening) == 1 and not index and labels.is_label(model.filled[0])):
         raise FormatError(
             f"found no row of numbers; the file opens with {quoted(*opening[0].cells)}. "
             "It can be Matrix Market, .npy, .npz, .mat, or a table as CSV, TSV or plain text",
@@ -85,7 +86,7 @@ def _find_heading(rows: Iterator[Row], header: bool | None, index: bool | None) 
     heading = above if named else None
     if heading and header is None:
         labels.refuse_damaged_row(heading)
-    if heading is None and (header or (header is None and _numbers_columns(opening[start:]))):
+    if heading is None and (header or (header is None and _is_numbered_header(opening[start:]))):
         heading, start = opening[start], start + 1
         if start == len(opening):
             raise FormatError("no row of numbers follows the header", heading.line)
@@ -93,17 +94,13 @@ def _find_heading(rows: Iterator[Row], header: bool | None, index: bool | None) 
 
 
 def _is_title(row: Row, model: Row, index: bool | None) -> bool:
-    """Or a header in words. `model` is a row of entries."""
-    if labels.is_entries(row) and (index or labels.is_label(_leading(model))):
+    """Whether the row is a title, or a header in words. `model` is a row that is known to hold entries."""
+    if is_entries(row.cells) and (index or labels.is_label(model.filled[0])):
         return False
-    return labels.is_words(row) or (labels.is_label(_leading(row)) and len(row.cells) != len(model.cells))
+    return labels.is_words(row) or (labels.is_label(row.filled[0]) and len(row.cells) != len(model.cells))
 
 
-def _leading(row: Row) -> str:
-    return next(filter(None, row.cells))
-
-
-def _numbers_columns(rows: list[Row]) -> bool:
+def _is_numbered_header(rows: list[Row]) -> bool:
     """Whether the first row is a header of numbers over an index, as pandas writes: `,0,1,2`."""
     if len(rows) < 2:
         return False
@@ -128,7 +125,7 @@ def _span(first: Row, heading: Row | None) -> slice:
 
 
 def _has_index(first: Row, heading: Row | None, span: slice) -> bool | None:
-    """None if only the whole column can tell."""
+    """Whether the first column holds the rows' labels, or None if only the whole column can tell."""
     if span.stop - span.start < 2:
         return False
     if labels.is_label(first.cells[span.start]):
@@ -151,11 +148,13 @@ class _Entries:
     def __init__(self, first: Row, span: slice, index: bool, notation: Notation, max_bytes: int) -> None:
         self.first, self.span, self.index, self.notation, self.max_bytes = first, span, index, notation, max_bytes
         self.width = span.stop - span.start - index
-        self.worded = labels.is_label(first.cells[span.start])
+        self.has_word_labels = labels.is_label(first.cells[span.start])
         self.real, self.imaginary = array("d"), array("d")
-        self.height = self.whole = self.whole_on_top = self.whole_on_left = 0
+        self.height = 0
+        # The counts of bare integers: in all, in the first row and in the first column.
+        self.whole = self.whole_on_top = self.whole_on_left = 0
         self.first_column: list[str] = []
-        """Kept only for as long as it counts up."""
+        """The first column's cells, which are kept only for as long as they count up."""
 
     def add(self, row: Row) -> None:
         cells = self._cells(row)
@@ -187,7 +186,7 @@ class _Entries:
                 row.line,
             )
         label = cells[span.start]
-        if self.index and self.worded and is_number(label):
+        if self.index and self.has_word_labels and is_number(label):
             raise FormatError(
                 f"{quoted(self.first.cells[span.start])} is not a number, and no row's label either, "
                 f"since line {row.line} has {quoted(label)} in its place",
@@ -211,7 +210,7 @@ class _Entries:
         return self.whole == self.whole_on_left == self.height > 1 and len(self.first_column) < self.height
 
     def spelling(self, *, below: bool) -> labels.Spelling:
-        """Of the entries below the first row, or else right of the first column."""
+        """How the entries are written that lie below the first row, or else right of the first column."""
         whole = self.whole - (self.whole_on_top if below else self.whole_on_left)
         return labels.Spelling(whole > 0, whole == len(self.real) - (self.width if below else self.height))
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,10 @@ _ROW_NAMES, _COLUMN_NAMES = {"i", "row", "rows"}, {"j", "col", "cols", "column"}
 
 
 class Spelling(NamedTuple):
-    """Of the entries beside a row or column that counts."""
+    """How the other entries are written, in a table whose first row or column counts up and so may be labels."""
 
     some_whole: bool
-    """Some are written as bare integers, as labels are."""
+    """Whether some are written as bare integers, as labels are."""
     all_whole: bool
 
 
@@ -31,16 +31,9 @@ def counts_from(cells: Sequence[str]) -> int | None:
     return None
 
 
-def is_entries(row: Row) -> bool:
-    """Whether it holds numbers and nothing else, after a label if it has one."""
-    cells = [cell for cell in row.cells if cell]
-    return all(map(is_number, cells[1:] if len(cells) > 1 and not is_number_like(cells[0]) else cells))
-
-
 def is_words(row: Row) -> bool:
-    """Whether too little of it is like numbers for it to be a damaged row of the matrix."""
-    cells = [cell for cell in row.cells if cell]
-    return 2 * sum(map(is_number_like, cells)) < len(cells)
+    """Whether most of the row is words, so that it cannot be a damaged row of the matrix."""
+    return 2 * sum(map(is_number_like, row.filled)) < len(row.filled)
 
 
 def is_label(cell: str) -> bool:
@@ -52,8 +45,8 @@ def names_an_index(cell: str) -> bool:
 
 
 def refuse_damaged_row(header: Row) -> None:
-    """Names may count, but a fraction among them, or one name repeated, is more likely a row with gaps."""
-    names = [cell for cell in header.cells if cell]
+    """Refuses a header that holds a fraction, or numbers and a repeated name: it is more likely a row with gaps."""
+    names = header.filled
     numbers = [cell for cell in names if is_number(cell)]
     if numbers and (len(set(names)) < len(names) or not all(map(WHOLE.fullmatch, numbers))):
         raise FormatError(
@@ -81,7 +74,7 @@ def refuse_inner_index(header: Row) -> None:
 
 
 def refuse_rising_column(column: np.ndarray, header: Row) -> None:
-    """For a first column of bare integers, beside which the rest is square."""
+    """Refuses a first column of bare integers that rise. It is called where the rest of the table is square."""
     if len(column) > 1 and (np.diff(column) > 0).all():
         raise FormatError(
             "the first column rises in whole numbers and the rest is square, so it may be labels. Head it 'id' if it "
@@ -90,7 +83,9 @@ def refuse_rising_column(column: np.ndarray, header: Row) -> None:
         )
 
 
-def counting_is_labels(cells: Sequence[str], across: int, others: Spelling, what: str, line: int) -> bool:
+def counting_is_labels(
+    cells: Sequence[str], across: int, others: Spelling, what: Literal["row", "column"], line: int
+) -> bool:
     """Whether a first row or column of numbers is labels. The table has `across` such rows or columns in all.
 
     pandas numbers its rows and columns from 0, and people number theirs from 1; but so may a matrix begin.

@@ -30,10 +30,21 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
 
 def is_number_like(cell: str) -> bool:
-    """A number, a damaged one or a missing one: anything that must not be passed over as a label."""
+    """Whether the cell is a number, a damaged one or a missing one, and so must not be passed over as a label."""
     return bool(_NUMBER_LIKE.match(cell)) or is_number(cell)
+
+
+def is_entries(cells: Sequence[str]) -> bool:
+    """Whether the filled cells hold numbers and nothing else, after a label if there is one."""
+    filled = [cell for cell in cells if cell]
+    has_label = len(filled) > 1 and not is_number_like(filled[0])
+    return bool(filled) and all(map(is_number, filled[has_label:]))
 
 
 class Rows:
@@ -41,7 +52,7 @@ class Rows:
 
     def __init__(self, lines: Iterable[tuple[int, str]]) -> None:
         self._comment_above: dict[int, str] = {}
-        self._suspects: list[tuple[int, str]] = []
+        self._doubtful_comments: list[tuple[int, str]] = []
         content = self._content(lines)
         opening = list(itertools.islice(content, LINES_SNIFFED))
         self.delimiter = _find_delimiter([text for _, text in opening])
@@ -53,7 +64,7 @@ class Rows:
             if any(cells := _split(text, self.delimiter)):
                 yield Row(line, cells)
                 width = len(cells)
-        for line, text in self._suspects:
+        for line, text in self._doubtful_comments:
             cells = _split(text, self.delimiter)
             if len(cells) == width > 1 and not is_number(cells[0][1:].strip()) and all(map(is_number, cells[1:])):
                 raise FormatError(
@@ -71,8 +82,8 @@ class Rows:
                 raise FormatError("Octave's text is read only for one full 2-D matrix; use `save -v7` there", line)
             if comment := _COMMENT.match(text):
                 # An error in a spreadsheet's own language, such as #N/D, or a label such as "% growth".
-                if re.match(r"#[^\s\d]|%[^%,;]*[,;]", text) and len(self._suspects) < LINES_SNIFFED:
-                    self._suspects.append((line, text))
+                if re.match(r"#[^\s\d]|%[^%,;]*[,;]", text) and len(self._doubtful_comments) < LINES_SNIFFED:
+                    self._doubtful_comments.append((line, text))
                 if not started:
                     self._comment_above = {line + 1: text[comment.end() :]}
             elif text.strip():
@@ -104,18 +115,10 @@ def _split(text: str, delimiter: str) -> list[str]:
 def _find_delimiter(lines: Sequence[str]) -> str:
     def score(delimiter: str) -> tuple[int, int]:
         rows = [_split(text, delimiter)[:CELLS_SNIFFED] for text in lines]
-        if widths := [len(cells) for cells in rows if _is_data(cells)]:
+        if widths := [len(cells) for cells in rows if len(cells) > 1 and is_entries(cells)]:
             # A stray tab or semicolon makes one filled cell of a whole row.
             return widths.count(widths[-1]), any(sum(map(bool, cells)) > 1 for cells in rows)
         # Where no line is all numbers, the likeliest delimiter still gives the most useful error.
         return 0, sum(is_number(cell) for cells in rows[-2:] for cell in cells)
 
     return max(DELIMITERS, key=score)
-
-
-def _is_data(cells: Sequence[str]) -> bool:
-    """Numbers, with or without a label before them."""
-    filled = [cell for cell in cells if cell]
-    if len(filled) > 1 and not is_number_like(filled[0]):
-        del filled[0]
-    return len(cells) > 1 and bool(filled) and all(map(is_number, filled))
