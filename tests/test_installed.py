@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from workbench.cli.lab import writable_notebooks
+from workbench.cli.commands.lab import writable_notebooks
 
 
 @pytest.fixture(scope="module")

@@ -15,6 +15,7 @@ from workbench.version import __version__
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the subcommand that `arguments`, or else `sys.argv`, name. Returns the exit status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
@@ -23,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if hasattr(parsed, "ops"):  # argparse does not gather positionals that follow an option
         parsed.ops += [word for word in rest if not word.startswith("-")]
         rest = [word for word in rest if word.startswith("-")]
-    if rest and not hasattr(parsed, "passes_on"):
+    if rest and not hasattr(parsed, "takes_unknown_options"):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     parsed.rest = rest
     try:

@@ -8,7 +8,7 @@ BAD_INPUT, INTERRUPTED = 2, 130
 
 
 def show(text: str) -> None:
-    """A reader that has gone, as after `| head`, costs neither the report file nor the exit status."""
+    """Prints `text`. If the pipe was closed, as by `| head`, the command still writes its report and exits as usual."""
     try:
         print(text, flush=True)
     except BrokenPipeError:

@@ -9,6 +9,7 @@ from typing import Any
 
 
 def load_object(reference: str) -> Any:
+    """Imports the module or file before the colon, and returns the attribute that is named after it."""
     place, _, name = reference.rpartition(":")
     if not place or not name:
         raise ValueError(

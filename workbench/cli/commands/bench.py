@@ -1,4 +1,4 @@
-"""`workbench bench`."""
+"""`workbench bench`, the command line of `wb.benchmark`."""
 
 import argparse
 import os
@@ -53,13 +53,14 @@ def run(parsed: argparse.Namespace) -> int:
         sizes=parsed.size,
         batch=parsed.batch,
     )
-    show(f"{table.machine(timing.machine())}\n\n{table.HEADING}")
+    machine = table.machine(timing.machine())
+    show(f"{machine}\n\n{table.HEADING}")
     rows = []
     for row in timing:
         rows.append(row)
         show(table.line(row))
     if path:
-        timing.frame(rows).assign(machine=table.machine(timing.machine()).replace("\n", "; ")).to_csv(path, index=False)
+        timing.frame(rows).assign(machine=machine.replace("\n", "; ")).to_csv(path, index=False)
         show(f"\nWrote {printable(str(path))}")
     statuses = {row["status"] for row in rows}
     return EXIT_STATUS["fail" if statuses & {"wrong", "error"} else "pass" if "ok" in statuses else "inconclusive"]

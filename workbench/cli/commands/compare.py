@@ -1,4 +1,4 @@
-"""`workbench compare`."""
+"""`workbench compare`, which lists what changed between two saved reports."""
 
 import argparse
 from typing import Any

@@ -1,4 +1,4 @@
-"""`workbench info`."""
+"""`workbench info`, which says what can run on this machine."""
 
 import argparse
 from typing import Any

@@ -1,4 +1,4 @@
-"""`workbench verify`."""
+"""`workbench verify`, the command line of `wb.verify`."""
 
 import argparse
 from collections.abc import Iterator
@@ -71,9 +71,9 @@ def register(commands: Any) -> None:
 
 def run(parsed: argparse.Namespace) -> int:
     for path in parsed.report or []:
-        check_destination(path)  # now, not after the run
-    theirs = {name: getattr(parsed, name) for name in ("forward", "vjp", "supports", "convention")}
-    loaded = {name: load_object(reference) for name, reference in theirs.items() if reference is not None}
+        check_destination(path)  # so that a bad path is refused before the run
+    references = {name: getattr(parsed, name) for name in ("forward", "vjp", "supports", "convention")}
+    loaded = {name: load_object(reference) for name, reference in references.items() if reference is not None}
     with _cluster(parsed.scheduler) as executor:
         report = verify(
             parsed.ops or None,
