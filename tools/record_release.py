@@ -158,6 +158,9 @@ def spread_of_ids() -> list[str]:
     """For each operation, a small case of every dtype, family and layout."""
     chosen: dict[tuple[str, str], str] = {}
     for case in planned_cases("quick").values():
+        # Such a triangle is a factor of an ill-conditioned matrix, so the BLAS changes more than its last digits.
+        if case.op.structure == "triangular" and case.family_name.startswith("condition-"):
+            continue
         if case.shapes and math.prod(case.shapes[0]) > 1 and max(map(math.prod, case.shapes)) <= MOST_ENTRIES_SAMPLED:
             for trait in (case.dtype.name, case.family_name, case.layout):
                 chosen.setdefault((case.op.name, trait), case.id)
