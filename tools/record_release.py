@@ -31,7 +31,7 @@ PANEL_MEMBERS = {
     "accuracy": "frame call controls figure report run stop",
     "gradient": "frame call controls figure report run stop",
     "throughput": "frame call controls figure run stop",
-    "report": "frame call select",
+    "report": "frame call controls report select",
 }
 # Keeps the test quick. Larger arrays come from the same code.
 MOST_ENTRIES_SAMPLED = 5000
