@@ -1,3 +1,4 @@
+import os
 from importlib import metadata
 
 AUDITED = {"torch": "", "jax": "", "paddlepaddle": "3.3.1"}
@@ -12,8 +13,8 @@ def _is_installed(name, version):
 
 
 def pytest_collection_modifyitems(items):
-    """Without a framework the audit still runs, and says so; only its outputs cannot be compared."""
-    if all(_is_installed(*wanted) for wanted in AUDITED.items()):
+    """Without a framework the audit still runs, and says so, but its outputs are compared only in CI."""
+    if os.environ.get("CI", "").lower() == "true" or all(_is_installed(*wanted) for wanted in AUDITED.items()):
         return
     for item in items:
         if item.path.name == "audit.ipynb":

@@ -1,4 +1,7 @@
 import functools
+import os
+import re
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -43,12 +46,13 @@ def test_calls_from_several_threads(own_backend):
     np.testing.assert_array_equal(inverses, ops.inv(a, backend=own_backend))
 
 
-def test_no_backend_stands_in_for_one_that_cannot_run():
-    if backends.why_unavailable("cuda") is None:
-        pytest.skip("there is a GPU here")
-    for name in ("cuda", "cupy"):
-        with pytest.raises(wb.BackendUnavailable, match=f"the {name} backend cannot run: .*emulator"):
-            ops.inv(np.eye(2), backend=name)
+@pytest.mark.parametrize("name", ["cuda", "cupy"])
+def test_no_backend_stands_in_for_one_that_cannot_run(name):
+    # In a new process, from which any GPU can be hidden.
+    command = [sys.executable, "-c", f"from workbench import ops; ops.inv([[1.0]], backend={name!r})"]
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert re.search(f"BackendUnavailable: the {name} backend cannot run: .*emulator", run.stderr), run.stderr
 
 
 def test_a_missing_compiler_says_how_to_get_one(monkeypatch, tmp_path, emulator):

@@ -2,7 +2,6 @@ import bz2
 import gzip
 import re
 import tarfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ import scipy.sparse
 
 from workbench.files.loading import load_matrix
 
-COLLECTION = Path(__file__).parents[3] / "shared/matrices"
 NAMES = "494_bus LFAT5 Ragusa16 bcsstk01 bfwa62 can___24 plskz362 pores_1 west0067 young1c"
 
 GENERAL = "coordinate real general"
@@ -35,10 +33,8 @@ def load(tmp_path):
 
 
 @pytest.mark.parametrize("name", NAMES.split())
-def test_real_matrices_agree_with_scipy(name):
-    if not COLLECTION.is_dir():
-        pytest.skip("the SuiteSparse samples are not beside the checkout, in ../shared/matrices")
-    path = COLLECTION / f"{name}.mtx"
+def test_real_matrices_agree_with_scipy(name, shared_matrices):
+    path = shared_matrices / f"{name}.mtx"
     np.testing.assert_array_equal(load_matrix(path), scipy.io.mmread(path).toarray())
 
 

@@ -29,8 +29,14 @@ def exhibits():
         yield Exhibit(found[4], found[1], (*map(int, found[2].split(",")), 0)[:3], found[3], lines)
 
 
+def can_be_seen(exhibit):
+    """Clang copies a vector without checking its alignment, as docs/your-cuda.md says."""
+    copies_a_vector = exhibit.kind == "misaligned" and exhibit.name.startswith("vector")
+    return not (copies_a_vector and not wb.backends.why_unavailable("emulator") and supervised_compiler().is_clang)
+
+
 EXHIBITS = list(exhibits())
-each_exhibit = pytest.mark.parametrize("exhibit", EXHIBITS, ids=lambda exhibit: exhibit.name)
+each_exhibit = pytest.mark.parametrize("exhibit", list(filter(can_be_seen, EXHIBITS)), ids=lambda exhibit: exhibit.name)
 
 
 def arrays():
@@ -52,8 +58,6 @@ def launchers():
 
 
 def assert_reported(exhibit, faulty, corrected):
-    if exhibit.kind == "misaligned" and exhibit.name.startswith("vector") and supervised_compiler().is_clang:
-        pytest.skip("clang copies a vector without checking its alignment, as docs/your-cuda.md says")
     out, *rest = arrays()
     with pytest.raises(wb.KernelFault) as caught:
         faulty(out, *rest)

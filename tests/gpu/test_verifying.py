@@ -2,6 +2,7 @@
 
 import pickle
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -122,7 +123,7 @@ def test_a_pickle_carries_the_files_and_the_variables(tmp_path):
     file.write_text("__constant__ int value;\n__global__ void k(int* x) { x[threadIdx.x] = value; }")
     module = wb.CudaModule(file, checked=True)
     module.get_global("value")[0] = 7
-    packed = pytest.importorskip("cloudpickle").dumps(module.get_function("k"))
+    packed = cloudpickle.dumps(module.get_function("k"))
     file.unlink()
     kernel, x = pickle.loads(packed), np.zeros(1, np.int32)
     kernel(1, 1, (x,))
