@@ -50,13 +50,13 @@ def make_case(name: str, dtype: str, n: int) -> Case:
 
 def on_backend(backend: Backend, case: Case, inputs: tuple, gradient: bool) -> Callable[[], Any]:
     def forward() -> tuple:
-        return case.op.forward(backend, inputs, case.options)[0]
+        return backend.forward(case.op, inputs, case.options)[0]
 
     if not gradient:
         return lambda: forward()[0]
-    outputs = case.op.forward(backends.get("cuda"), inputs, case.options)[0]
+    outputs = backends.get("cuda").forward(case.op, inputs, case.options)[0]
     cotangents, needs = tuple(y.copy() for y in outputs), (True,) * len(inputs)
-    return lambda: case.op.backward(backend, inputs, outputs, cotangents, needs, case.options)[0]
+    return lambda: backend.backward(case.op, inputs, outputs, cotangents, needs, case.options)[0]
 
 
 def in_torch(case: Case, inputs: tuple, gradient: bool) -> Callable[[], Any]:

@@ -56,14 +56,14 @@ def _of_rule(op: Operation, draw: Draw, condition: float, scale: float) -> Probl
         for core, operand in zip(cores, op.operands, strict=True)
         if operand.role != "addend"
     ][len(inputs) :]
-    start = op.forward(scipy, inputs, options)[0]
+    start = scipy.forward(op, inputs, options)[0]
     smooth = op.smooth_near(start, options)  # with the pivots, or the eigenvalues' order, held fixed
 
     def f(*arrays: np.ndarray) -> tuple:
-        return tuple(smooth(*arrays) if smooth else op.forward(scipy, arrays, options)[0])
+        return tuple(smooth(*arrays) if smooth else scipy.forward(op, arrays, options)[0])
 
     def vjp(inputs: tuple, outputs: tuple, cotangents: tuple) -> tuple:
-        return op.backward(scipy, inputs, outputs, cotangents, tuple(x.dtype.kind != "i" for x in inputs), options)
+        return scipy.backward(op, inputs, outputs, cotangents, tuple(x.dtype.kind != "i" for x in inputs), options)
 
     def in_own_precision(*arrays: np.ndarray) -> tuple:
         narrow = dtypes.eps(arrays[0].dtype) > 1e-10

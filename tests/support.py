@@ -47,7 +47,7 @@ class Faulty(ScipyBackend):
 
     def fused_vjp(self, step, inputs, outputs, cotangents, needs, **options):
         def right(inputs, outputs, cotangents, needs, **options):
-            return step.backward(self._right, inputs, outputs, cotangents, needs, options)
+            return self._right.backward(step, inputs, outputs, cotangents, needs, options)
 
         return (self._vjp or (lambda right, *a, **k: right(*a, **k)))(
             right, inputs, outputs, cotangents, needs, **options

@@ -26,8 +26,8 @@ def test_the_recipe_for_adding_an_operation_works(tmp_path, emulator):
     assert len(steps) == 3
     for path, code in steps:
         (tmp_path / path).write_text(textwrap.dedent(code), encoding="utf-8")
-    with (tmp_path / "workbench/ops.py").open("a") as catalogue:
-        catalogue.write('from workbench.operations.negation import negate\n__all__.append("negate")\n')
+    with (tmp_path / "workbench/operations/catalogue.py").open("a") as catalogue:
+        catalogue.write("from workbench.operations.negation import negate\nOPERATIONS.append(negate)\n")
 
     command = [sys.executable, "-m", "workbench", "verify", "negate", "--backend", emulator, "--backend", "scipy"]
     environment = {**os.environ, "WORKBENCH_CACHE": str(tmp_path / "cache")}

@@ -3,7 +3,7 @@
 import inspect
 from pathlib import Path
 
-from workbench import backends
+from workbench import backends, ops
 from workbench.core import dtypes
 from workbench.operations import catalogue
 from workbench.operations.operation import Operation
@@ -15,8 +15,8 @@ SHORT = dict(zip(dtypes.ALL, ("f32", "f64", "c64", "c128", "f16", "bf16", "i8"),
 
 def row(op: Operation) -> str:
     parameters = [
-        parameter.replace(annotation=inspect.Parameter.empty)
-        for parameter in inspect.signature(op.__call__).parameters.values()
+        parameter
+        for parameter in inspect.signature(getattr(ops, op.name)).parameters.values()
         if parameter.name not in ("backend", "return_info")
     ]
     meaning = " ".join((op.__doc__ or "").split())

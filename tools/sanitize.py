@@ -44,10 +44,10 @@ def launch(case_ids: list[str]) -> None:
     backend.device.library_eig = lambda a: tuple(map(backend.xp.asarray, lapack.eig(a.get())))
     for case in map(Case.from_id, case_ids):
         inputs = tuple(each(backend.place_with_layout, arrange(x, case.layout)) for x in case.build()[0])
-        outputs, _ = case.op.forward(backend, inputs, case.options)
+        outputs, _ = backend.forward(case.op, inputs, case.options)
         if case.has_gradient:
             needs = tuple(not dtypes.is_integer(x.dtype) for x in inputs)
-            case.op.backward(backend, inputs, outputs, outputs, needs, case.options)
+            backend.backward(case.op, inputs, outputs, outputs, needs, case.options)
     backend.xp.cuda.runtime.deviceSynchronize()
 
 

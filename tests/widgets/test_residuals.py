@@ -14,7 +14,7 @@ def test_a_known_error_is_measured(name, dtype):
     op = catalogue.find(name)
     case = Setup(name, Subject("scipy"), dtype, 6, CONDITIONED if op.can_fail else "random", 10).case()
     inputs = case.build()[0]
-    right = op.forward(backends.get("scipy"), inputs, case.options)[0]
+    right = backends.get("scipy").forward(op, inputs, case.options)[0]
     wrong = lift(right[0]).copy()
     wrong.flat[0] += 1e-9 * abs(np.triu(wrong) if name == "lu_factor" else wrong).max()
     before, after = (errors(op, inputs, (first, *right[1:]), case.options) for first in (right[0], wrong))

@@ -65,5 +65,5 @@ def for_kernels() -> str:
 def for_numpy() -> Backend:
     """The default for NumPy arrays. Only here does one backend stand in for another, and it says so, once."""
     if reason := why_unavailable("cpu"):
-        warnings.warn(f"NumPy arrays go to the scipy backend, which is slower, because {reason}", stacklevel=6)
+        warnings.warn(f"NumPy arrays go to the scipy backend, which is slower, because {reason}", stacklevel=4)
     return get("scipy" if reason else "cpu")

@@ -1,22 +1,20 @@
 """What every backend provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from workbench.backends.claims import Claim, Convention
 from workbench.core.arrays import Array, Shape, to_numpy
 from workbench.host.cache import Progress
-
-if TYPE_CHECKING:
-    from workbench.backends.claims import Convention
-    from workbench.cases.scope import Scope
-    from workbench.operations.operation import Operation
-    from workbench.operations.step import Step
+from workbench.operations.algebra import Term, value_of
+from workbench.operations.operation import Operation, Options
+from workbench.operations.step import STEPS, Step
 
 
 class Backend(ABC):
@@ -36,35 +34,68 @@ class Backend(ABC):
     cholesky_gradient = "hermitian"
 
     @abstractmethod
-    def run(self, step: "Step", *inputs: Array, **options: Any) -> tuple[Array, ...]:
+    def run(self, step: Step, *inputs: Array, **options: Any) -> tuple[Array, ...]:
         """The outputs, then `info` if the step can fail. Raises NotImplementedError for what it lacks."""
 
     @classmethod
-    def implements(cls, step: "Step") -> bool:
+    def implements(cls, step: Step) -> bool:
         return True
 
-    def scope(self, op: "Operation") -> "Scope | None":
-        """The calls that it claims, if not all."""
+    def claim(self, op: Operation) -> Claim | None:
+        """The calls that it accepts, if not all."""
         return None
 
-    def forward(
-        self, op: "Operation", inputs: Sequence[Array], options: Mapping[str, Any]
-    ) -> tuple[tuple, Array | None]:
-        """A whole call, as the checks make it: the outputs, and `info` if there is one."""
-        return op.forward(self, inputs, options)
+    def evaluate(self, op: Operation, inputs: Sequence[Array], options: Options) -> tuple[tuple, Array | None]:
+        """The outputs, and `info` if the operation can fail. The arrays are its own, and nothing is checked."""
+        if op.takes_vector and inputs[-1].ndim == 1:
+            (x,), info = self.evaluate(op, (*inputs[:-1], op.as_matrix(inputs[-1], options)), options)
+            return (x.reshape(x.shape[:-2] + inputs[-1].shape),), info
+        results = self.run(op, *inputs, **options)
+        return (results[:-1], results[-1]) if op.can_fail else (results, None)
+
+    def pull_back(
+        self, op: Operation, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, options: Options
+    ) -> tuple:
+        """The gradients that are needed, in their inputs' shapes: from a fused kernel, or else from the rule."""
+        if not any(needs):
+            return (None,) * len(inputs)
+        if op.takes_vector and inputs[-1].ndim == 1:
+            b, x, x_bar = (None if v is None else op.as_matrix(v, options) for v in (inputs[-1], *outputs, *cotangents))
+            *others, b_bar = self.pull_back(op, (*inputs[:-1], b), (x,), (x_bar,), needs, options)
+            return (*others, None if b_bar is None else b_bar.reshape(inputs[-1].shape))
+
+        cotangents = tuple(
+            self.zeros(y.shape, y.dtype) if y_bar is None else y_bar
+            for y, y_bar in zip(outputs, cotangents, strict=True)
+        )
+        gradients = self.fused_vjp(op, inputs, outputs, cotangents, needs, **options)
+        if gradients is None:
+            gradients = self.by_rule(op, inputs, outputs, cotangents, needs, options)
+        return tuple(
+            None if not needed else g if g.shape == x.shape else self.run(STEPS["sum_to"], g, shape=x.shape)[0]
+            for x, g, needed in zip(inputs, gradients, needs, strict=False)
+        )
+
+    def by_rule(
+        self, op: Operation, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, options: Options
+    ) -> tuple:
+        """The operation's rule on this backend's steps. The gradients are not yet summed over broadcast axes."""
+        on = _Algebra(self)
+        terms = [tuple(Term(on, x) for x in group) for group in (inputs, outputs, cotangents)]
+        gradients = op.rule(on, *terms, needs, **options)
+        return tuple(value_of(g) if needed else None for g, needed in zip(gradients, needs, strict=False))
+
+    # The checks call these two. A backend for other people's code overrides them, to hand each call over whole.
+
+    def forward(self, op: Operation, inputs: Sequence[Array], options: Options) -> tuple[tuple, Array | None]:
+        return self.evaluate(op, inputs, options)
 
     def backward(
-        self,
-        op: "Operation",
-        inputs: tuple,
-        outputs: tuple,
-        cotangents: tuple,
-        needs: tuple,
-        options: Mapping[str, Any],
+        self, op: Operation, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, options: Options
     ) -> tuple:
-        return op.backward(self, inputs, outputs, cotangents, needs, options)
+        return self.pull_back(op, inputs, outputs, cotangents, needs, options)
 
-    def variants(self, op: "Operation", check: str) -> "dict[Convention, str]":
+    def variants(self, op: Operation, check: str) -> dict[Convention, str]:
         """Conventions other than the one that it claims, each with the cause to name if it passes under that."""
         return {}
 
@@ -77,7 +108,7 @@ class Backend(ABC):
         return None
 
     def fused_vjp(
-        self, step: "Step", inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, **options: Any
+        self, step: Step, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, **options: Any
     ) -> tuple[Array, ...] | None:
         """Gradients not yet summed over broadcast axes, or None to leave them to the operation's rule."""
         return None
@@ -117,3 +148,21 @@ class Backend(ABC):
     def notes(self, operations: Collection[str]) -> list[str]:
         """What a reader of a report on these operations must know."""
         return []
+
+
+class _Algebra:
+    """A backend's steps on lazy terms, as a gradient rule takes them."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def __getattr__(self, name: str) -> Callable[..., Term]:
+        if name not in STEPS:
+            raise AttributeError(name)
+        step = STEPS[name]
+        return lambda *inputs, **options: Term(
+            self, self._backend.run(step, *map(value_of, inputs), **{**step.defaults, **options})[0]
+        )
+
+    def zeros(self, shape: Shape, dtype: np.dtype) -> Term:
+        return Term(self, self._backend.zeros(shape, dtype))

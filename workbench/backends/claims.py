@@ -1,14 +1,16 @@
 """What a user's implementation says of itself: what it accepts, and how it differs from ours."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from workbench.core import dtypes as element_types
-from workbench.operations.options import Choice, Flag, integer
+from workbench.core.arguments import integer, listed
+from workbench.operations.operation import Operation
+from workbench.operations.options import Choice, Flag
 
 
 def _as_call(claim: Any) -> str:
@@ -58,10 +60,8 @@ class Supports:
 
 
 def _several(name: str, value: Any) -> list:
-    values = list(value) if isinstance(value, (list, tuple, set, range)) else [value]
-    if not values:
-        raise ValueError(f"{name} is empty, so nothing would be checked")
-    return values
+    """None is a value that an option may take."""
+    return listed(name, value) or [None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,6 +94,54 @@ class Convention:
         )
 
 
-def require_kind(name: str, value: Any, kind: type) -> None:
-    if value is not None and not isinstance(value, kind):
-        raise TypeError(f"{name} must be a wb.{kind.__name__}(...), not {type(value).__name__}")
+class Claim:
+    """The calls of one operation that a backend accepts. `cases.Scope` makes the cases to fit.
+
+    values: those that some options are held to.
+    counts: the numbers of operands that it takes.
+    layouts: the names of those that its arrays can have; None for any that a single array can.
+    """
+
+    def __init__(
+        self,
+        op: Operation,
+        supports: Supports | None = None,
+        values: Mapping[str, Sequence[Any]] | None = None,
+        counts: Sequence[int] | None = None,
+        layouts: Collection[str] | None = None,
+    ) -> None:
+        self.op, self.supports, self.values = op, supports or Supports(), dict(values or {})
+        self.counts = counts or range(len(op.operands) + 1)
+        self.layouts = layouts if self.supports.strided else ("contiguous",)
+        self.dtypes = [kind for kind in op.dtypes if kind.name in (self.supports.dtypes or [kind.name])]
+        if not self.dtypes:
+            raise ValueError(f"supports names no dtype that {op.name} takes; it takes {element_types.names(op.dtypes)}")
+        for name, allowed in self.values.items():
+            for value in allowed:
+                if not any(self._suits(name, value, kind) for kind in self.dtypes):
+                    op.options[name].parse(name, value, self.dtypes[0])  # raises, with the reason
+
+    def _suits(self, name: str, value: Any, dtype: np.dtype) -> bool:
+        try:
+            self.op.options[name].parse(name, value, dtype)
+        except (TypeError, ValueError):
+            return False
+        return True
+
+    def samples(self, name: str, dtype: np.dtype) -> Sequence[Any]:
+        if name not in self.values:
+            return self.op.options[name].samples(dtype)
+        return [value for value in self.values[name] if self._suits(name, value, dtype)]
+
+    def same_value(self, name: str, written: Any, parsed: Any) -> bool:
+        """Whether an option as it was written gives this value, in some dtype that is claimed."""
+        option = self.op.options[name]
+        return any(
+            self._suits(name, written, kind) and option.parse(name, written, kind) == parsed for kind in self.dtypes
+        )
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """The options' defaults, or else the first values that are claimed."""
+        held = {name: allowed[0] for name, allowed in self.values.items() if self.op.defaults[name] not in allowed}
+        return {**self.op.defaults, **held}

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,7 @@ from workbench.core import dtypes
 from workbench.core.arrays import Array, MatrixList, each, stacked
 from workbench.frameworks.libraries import as_numpy, as_tuple, library_class
 from workbench.host.watch import watcher
-
-if TYPE_CHECKING:
-    from workbench.operations.operation import Operation
+from workbench.operations.operation import Operation
 
 
 class Malformed(Exception):
@@ -37,12 +35,12 @@ class ForeignBackend(Backend):
         return {name: value for name, value in vars(self).items() if name != "library"}
 
     @abstractmethod
-    def call_forward(self, op: "Operation", inputs: Sequence[Array], options: Mapping[str, Any]) -> Any:
+    def call_forward(self, op: Operation, inputs: Sequence[Array], options: Mapping[str, Any]) -> Any:
         """On the library's arrays, and in its convention."""
 
     def call_vjp(
         self,
-        op: "Operation",
+        op: Operation,
         inputs: tuple,
         outputs: tuple,
         cotangents: tuple,
@@ -54,7 +52,7 @@ class ForeignBackend(Backend):
 
         return self.library.differentiate(forward, inputs, cotangents, needs)
 
-    def forward(self, op: "Operation", inputs: Sequence[Array], options: Mapping[str, Any]) -> tuple[tuple, None]:
+    def forward(self, op: Operation, inputs: Sequence[Array], options: Mapping[str, Any]) -> tuple[tuple, None]:
         kinds = [x.dtype for x in inputs] or [options["dtype"]]
 
         def attempt(arrays: Sequence[Array]) -> tuple[tuple, list[int]]:
@@ -70,7 +68,7 @@ class ForeignBackend(Backend):
 
     def backward(
         self,
-        op: "Operation",
+        op: Operation,
         inputs: tuple,
         outputs: tuple,
         cotangents: tuple,
@@ -129,7 +127,7 @@ class ForeignBackend(Backend):
                 target[...] = values
         return copies, written
 
-    def _rebased(self, op: "Operation", arrays: Sequence[Array], sign: int) -> tuple:
+    def _rebased(self, op: Operation, arrays: Sequence[Array], sign: int) -> tuple:
         """The only integers that a factorisation or solve takes or gives are pivots."""
         shift = sign * self.convention.pivot_base * op.can_fail
         return tuple(x + shift if shift and x is not None and x.dtype.kind in "iu" else x for x in arrays)

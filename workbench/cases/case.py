@@ -75,7 +75,7 @@ class Case:
         return _rebuild, (self.op.name, *parts)
 
     def validate(self) -> None:
-        required = sum(operand.role != "addend" for operand in self.op.operands)
+        required = self.op.required_operands
         if not required <= len(self.shapes) <= len(self.op.operands) or self.seed < 0:
             raise ValueError(f"{self.op.name} takes {len(self.op.operands)} shapes, and a seed is not negative")
         if self.dtype not in self.op.dtypes:

@@ -1,75 +1,36 @@
-"""The part of an operation that an implementation claims. It bends the built-in cases to fit."""
+"""The cases that lie within a backend's claim, and the nearest ones to those that do not."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from math import prod
-from typing import Any
 
-import numpy as np
-
-from workbench.backends.claims import Supports
+from workbench.backends.claims import Claim
 from workbench.cases.case import Case
 from workbench.cases.layouts import LAYOUTS
-from workbench.core import dtypes
 from workbench.core.arrays import Shape
 from workbench.operations.operation import Operation
 
 Dimensions = tuple[int, int, int]
 """Rows, columns and right-hand sides."""
 MOST_ENTRIES = 2**21
-"""Of an operand that was enlarged to fit."""
+"""An operand that was enlarged to fit a claim may have this many entries."""
 
 
-class Scope:
-    def __init__(
-        self,
-        op: Operation,
-        supports: Supports | None = None,
-        values: Mapping[str, Sequence[Any]] | None = None,
-        counts: Sequence[int] | None = None,
-        layouts: Collection[str] = tuple(LAYOUTS),
-    ) -> None:
-        """values: those that some options are held to. counts: the numbers of operands that it takes."""
-        self.op, self.supports, self.values = op, supports or Supports(), dict(values or {})
-        self.counts = counts or range(len(op.operands) + 1)
-        self.layouts = layouts if self.supports.strided else ("contiguous",)
-        self.dtypes = [kind for kind in op.dtypes if kind.name in (self.supports.dtypes or [kind.name])]
-        if not self.dtypes:
-            raise ValueError(f"supports names no dtype that {op.name} takes; it takes {dtypes.names(op.dtypes)}")
-        for name, allowed in self.values.items():
-            for value in allowed:
-                if not any(self._suits(name, value, kind) for kind in self.dtypes):
-                    op.options[name].parse(name, value, self.dtypes[0])  # raises, with the reason
+class Scope(Claim):
+    layouts: Collection[str]
 
-    def with_lists(self) -> "Scope":
-        """Few functions take a pointer-array batch, so foreign code meets one only on request."""
-        return Scope(self.op, self.supports, self.values, self.counts, (*self.layouts, "list"))
+    def __init__(self, op: Operation, claim: Claim | None = None, *, with_lists: bool = False) -> None:
+        """Without a claim it is the whole operation.
 
-    def _suits(self, name: str, value: Any, dtype: np.dtype) -> bool:
-        try:
-            self.op.options[name].parse(name, value, dtype)
-        except (TypeError, ValueError):
-            return False
-        return True
-
-    def samples(self, name: str, dtype: np.dtype) -> Sequence[Any]:
-        if name not in self.values:
-            return self.op.options[name].samples(dtype)
-        return [value for value in self.values[name] if self._suits(name, value, dtype)]
-
-    def same_value(self, name: str, written: Any, parsed: Any) -> bool:
-        option = self.op.options[name]
-        return any(
-            self._suits(name, written, kind) and option.parse(name, written, kind) == parsed for kind in self.dtypes
-        )
-
-    @property
-    def defaults(self) -> dict[str, Any]:
-        """The operation's, where they are claimed."""
-        held = {name: allowed[0] for name, allowed in self.values.items() if self.op.defaults[name] not in allowed}
-        return {**self.op.defaults, **held}
+        Few functions take a pointer-array batch, so a claim includes the "list" layout only `with_lists`.
+        """
+        self.is_whole, claim = claim is None, claim or Claim(op)
+        layouts = list(claim.layouts or (name for name in LAYOUTS if name != "list"))
+        if with_lists or self.is_whole:
+            layouts.append("list")
+        super().__init__(op, claim.supports, claim.values, claim.counts, layouts)
 
     def dimensions(self, wanted: Dimensions) -> Dimensions:
-        """The nearest that are claimed. Those that differ stay different where there is room, and so rectangular."""
+        """The nearest sizes that are claimed. Those that differ stay different where there is room, and so rectangular."""
         step, most = self.supports.multiple_of, self.supports.max_size
         counts, count = {0: 0}, 0
         for size in sorted(set(wanted) - {0}):
@@ -86,6 +47,8 @@ class Scope:
 
     def objection(self, case: Case) -> str | None:
         """Why the case lies outside the claim, if it does."""
+        if self.is_whole:
+            return None
         claim, shapes = self.supports, [*case.shapes] or [spec.shape for spec in case.output_specs]
         whole = not case.shapes or self.op.operands[0].rank is None or self.op.ranks(shapes, case.options)[0] > 2
         ranks = [min(len(shape), 2) for shape in shapes] if whole else self.op.ranks(shapes, case.options)
@@ -111,7 +74,7 @@ class Scope:
         return next((f"{what} is outside what it claims" for what, applies in objections.items() if applies), None)
 
     def admits(self, case: Case) -> bool:
-        """Of a built-in case, which must also still be of use once it has been bent to fit."""
+        """Whether a built-in case is claimed, and is still of use now that it has been resized to fit."""
         if self.supports.multiple_of > 1 and case.shapes:
             if max(map(prod, case.shapes)) > max(MOST_ENTRIES, 32 * self.supports.multiple_of**2):
                 return False

@@ -10,7 +10,6 @@ from workbench.checks.fitting import Entries, fit
 from workbench.checks.trial import Settled, Trial, Verdict, non_finite, per_item
 from workbench.core import dtypes
 from workbench.core.arrays import lift
-from workbench.operations.calling import describe_failure
 from workbench.operations.ratios import Measure
 
 
@@ -66,12 +65,12 @@ def _fit(trial: Trial, inputs: tuple, outputs: tuple) -> Cause:
     op, options, scipy = trial.op, trial.options, backends.get("scipy")
     if not inputs or dtypes.is_integer(outputs[0].dtype):
         return Cause()
-    exact = op.smooth_near(outputs, options) or (lambda *x: op.forward(scipy, x, options)[0])
+    exact = op.smooth_near(outputs, options) or (lambda *x: scipy.forward(op, x, options)[0])
     fits = []
     for got, right, spec in zip(outputs, exact(*map(lift, inputs)), trial.case.output_specs, strict=True):
         if not dtypes.is_integer(got.dtype):
             batch = got.shape[: got.ndim - len(spec.shape) + len(trial.case.batch)]
-            own_error = abs(lift(op.forward(scipy, inputs, options)[0][0]) - right) if len(outputs) == 1 else 0
+            own_error = abs(lift(scipy.forward(op, inputs, options)[0][0]) - right) if len(outputs) == 1 else 0
             tolerance = per_item(np.maximum, 30 * dtypes.eps(got.dtype) * abs(right) + 10 * own_error, batch)
             fits.append((got, Entries(lift(got), right, tolerance)))
     return fit(*max(fits, key=lambda pair: pair[1].excess))
@@ -82,7 +81,7 @@ def _worst(measure: Measure) -> float:
 
 
 def _reference(trial: Trial) -> tuple:
-    return trial.op.forward(backends.get("scipy"), trial.inputs, trial.options)
+    return backends.get("scipy").forward(trial.op, trial.inputs, trial.options)
 
 
 def _check_failures(trial: Trial, outputs: tuple, info: np.ndarray) -> np.ndarray:
@@ -91,7 +90,7 @@ def _check_failures(trial: Trial, outputs: tuple, info: np.ndarray) -> np.ndarra
     expected = _reference(trial)[1] if trial.case.family.broken else np.zeros(batch, np.int32)
     healthy = np.asarray(expected == 0)
     if info[healthy].any():
-        report = describe_failure(trial.op, np.where(healthy, info, 0))
+        report = trial.op.describe_failure(np.where(healthy, info, 0))
         if trial.near_singular():
             raise Settled("inconclusive", "the matrix is singular to this precision, and the factorisation said so")
         raise Settled("fail", f"it refused a healthy matrix: {report}", "error")
@@ -103,7 +102,7 @@ def _check_failures(trial: Trial, outputs: tuple, info: np.ndarray) -> np.ndarra
     if trial.backend.foreign:
         hidden &= ~(np.asarray(trial.op.shows_failure(outputs)) | trial.case.family.has_limit)
     if hidden.any():
-        what = describe_failure(trial.op, np.where(hidden, expected, 0))
+        what = trial.op.describe_failure(np.where(hidden, expected, 0))
         raise Settled("fail", f"it gave a finite answer and no error, although in {what}", "unreported")
     misreported = (info != 0) & (info != expected)
     if misreported.any():

@@ -51,7 +51,7 @@ def _judge(trial: Trial, checks: Collection[Check]) -> Iterator[Judged]:
                 return
             raise Settled("inconclusive", f"autodiff has no right forward pass to follow: {forward.message}")
         if forward.status == "fail":  # the VJP is still judged, on its own
-            outputs = trial.op.forward(backends.get("scipy"), trial.inputs, trial.options)[0]
+            outputs = backends.get("scipy").forward(trial.op, trial.inputs, trial.options)[0]
             if not all(np.isfinite(lift(y)).all() for y in outputs):
                 raise Settled("inconclusive", "there is no right forward result to start from")
         verdicts = check_gradients(trial, outputs)
@@ -68,7 +68,7 @@ def differentiable_places(case: Case) -> list[int]:
 def rehearse(case: Case, checks: Collection[Check], backend: Backend) -> None:
     """Makes the calls that `judge` would, on arrays of the right shapes that hold nothing."""
     inputs = tuple(np.empty(*spec) for spec in case.input_specs)
-    outputs, _ = case.op.forward(backend, inputs, case.options)
+    outputs, _ = backend.forward(case.op, inputs, case.options)
     if "gradient" in checks and case.has_gradient:
         needs = tuple(not dtypes.is_integer(x.dtype) for x in inputs)
-        case.op.backward(backend, inputs, outputs, outputs, needs, case.options)
+        backend.backward(case.op, inputs, outputs, outputs, needs, case.options)

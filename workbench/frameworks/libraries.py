@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from workbench import backends
-from workbench.cases.layouts import LAYOUTS
 from workbench.core.arrays import Array, to_numpy
 from workbench.core.errors import BackendUnavailable
 
@@ -22,7 +21,7 @@ class Library:
 
     name = "numpy"
     has_autodiff = False
-    layouts: Sequence[str] = tuple(layout for layout in LAYOUTS if layout != "list")
+    layouts: Sequence[str] | None = None
     """Those that its arrays can have."""
     module: Any = np
 

@@ -1,20 +1,40 @@
-"""The operations, for whatever lists them: checks, menus, the command line and the docs."""
+"""The operations, for whatever lists them: `wb.ops`, checks, menus, the command line and the docs."""
 
 import difflib
+from typing import Any
 
-from workbench import ops
+from workbench.operations.complex_parts import complex_, imag, real
+from workbench.operations.diagonals import band_part, diag_part, eye, set_diag
+from workbench.operations.eigen import eig
+from workbench.operations.lu import lu_factor, lu_inverse, lu_solve
 from workbench.operations.operation import Operation
+from workbench.operations.positive_definite import cholesky
+from workbench.operations.products import gemm, gemv
+from workbench.operations.systems import inv, solve
+from workbench.operations.transposes import adjoint, symmetrize, transpose
+from workbench.operations.triangular import trsm
+from workbench.operations.vectors import axpy, copy, scal
+
+# In the order of menus and tables.
+OPERATIONS: list[Operation] = [
+    *(gemm, gemv, axpy, scal, copy),
+    *(trsm, lu_factor, lu_solve, lu_inverse, solve, inv, cholesky, eig),
+    *(real, imag, complex_, adjoint, transpose, symmetrize),
+    *(eye, diag_part, set_diag, band_part),
+]
 
 
 def operations() -> list[Operation]:
-    return [getattr(ops, name) for name in ops.__all__]
+    return list(OPERATIONS)
 
 
-def find(op: str | Operation) -> Operation:
-    if isinstance(op, Operation):
-        return op
-    if op not in ops.__all__:
-        close = difflib.get_close_matches(str(op), ops.__all__, n=1)
-        hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(ops.__all__)}"
+def find(op: Any) -> Operation:
+    """The record of an operation, given its name, its function in `wb.ops`, or the record itself."""
+    if isinstance(record := getattr(op, "operation", op), Operation):
+        return record
+    names = [each.name for each in OPERATIONS]
+    if op not in names:
+        close = difflib.get_close_matches(str(op), names, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(names)}"
         raise ValueError(f"unknown operation {op!r}: {hint}")
-    return getattr(ops, op)
+    return OPERATIONS[names.index(op)]

@@ -4,9 +4,9 @@ import numpy as np
 
 from workbench.core import dtypes
 from workbench.core.arrays import Array, broadcast_shapes, namespace
+from workbench.operations.algebra import Algebra
 from workbench.operations.entrywise import Entrywise
 from workbench.operations.operation import Operand
-from workbench.operations.step import Algebra
 
 
 class Part(Entrywise):
@@ -18,16 +18,14 @@ class Part(Entrywise):
 
 
 class Real(Part):
-    name = "real"
+    """The real part."""
 
-    def __call__(self, z: Array, *, backend: str | None = None) -> Array:
-        """The real part."""
-        return self._call((z,), backend)
+    name = "real"
 
     def reference(self, z: Array) -> tuple[Array]:
         return (z.real.copy(),)
 
-    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple:
         (re_bar,) = cotangents
         if not dtypes.is_complex(inputs[0].dtype):
             return (on.copy(re_bar),)
@@ -35,29 +33,25 @@ class Real(Part):
 
 
 class Imag(Part):
-    name = "imag"
+    """The imaginary part; zeros for a real array."""
 
-    def __call__(self, z: Array, *, backend: str | None = None) -> Array:
-        """The imaginary part; zeros for a real array."""
-        return self._call((z,), backend)
+    name = "imag"
 
     def reference(self, z: Array) -> tuple[Array]:
         return (z.imag.copy(),)
 
-    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple:
         (im_bar,) = cotangents
         zeros = on.zeros(im_bar.shape, im_bar.dtype)
         return (on.complex(zeros, im_bar) if dtypes.is_complex(inputs[0].dtype) else on.copy(zeros),)
 
 
 class Complex(Entrywise):
+    """re + i·im, broadcast along every axis."""
+
     name = "complex"
     operands = (Operand("re", None), Operand("im", None))
     dtypes = dtypes.REAL
-
-    def __call__(self, re: Array, im: Array, *, backend: str | None = None) -> Array:
-        """re + i·im, broadcast along every axis."""
-        return self._call((re, im), backend)
 
     def result_dtype(self, dtype: np.dtype) -> np.dtype:
         return np.promote_types(dtype, np.complex64)
@@ -68,9 +62,7 @@ class Complex(Entrywise):
         z.real[...], z.imag[...] = re, im
         return (z,)
 
-    def rule(
-        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple
-    ) -> tuple[Array | None, ...]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple:
         (z_bar,) = cotangents
         return on.real(z_bar) if needs[0] else None, on.imag(z_bar) if needs[1] else None
 

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from workbench.core import dtypes
+from workbench.core.arguments import integer, integers
 from workbench.core.arrays import Array, Shape, broadcast_shapes, cast, namespace
 from workbench.core.bands import Offsets, band_of, kept_band, stack_shape
+from workbench.operations.algebra import Algebra
 from workbench.operations.operation import Operand, Operation, Options, Spec, require_shape
-from workbench.operations.options import Integer, Option, Scalar, integer, integers
+from workbench.operations.options import REQUIRED, Integer, Option, Scalar
 from workbench.operations.ratios import Measure, entrywise, exact, wide
-from workbench.operations.step import Algebra, Step
+from workbench.operations.step import Step
 
 
 def _offsets(xp: ModuleType, shape: Shape) -> Array:
@@ -35,6 +37,7 @@ def _stack_places(xp: ModuleType, matrix: Shape, k: Offsets) -> tuple[Array, Arr
 
 
 class Diagonals(Option):
+    default = 0
     exhaustive = True
 
     def parse(self, name: str, value: Any, dtype: np.dtype) -> Offsets:
@@ -58,6 +61,8 @@ class Banded(Operation):
 
 
 class BatchShape(Option):
+    default = ()
+
     def parse(self, name: str, value: Any, dtype: np.dtype) -> Shape:
         return integers(name, (value,) if isinstance(value, numbers.Number) else value, least=0)
 
@@ -66,6 +71,8 @@ class BatchShape(Option):
 
 
 class Dtype(Option):
+    default = REQUIRED
+
     def parse(self, name: str, value: Any, dtype: np.dtype) -> np.dtype:
         return dtype
 
@@ -74,26 +81,16 @@ class Dtype(Option):
 
 
 class Eye(Banded):
+    """A batch of identity matrices; a CuPy array from a GPU backend."""
+
     name = "eye"
     operands = ()
     options = {
-        "rows": Integer(0, 1, 2, 5, 31, 32, 33, 65, least=0),
-        "columns": Integer(None, 3, 0, 1, 33, None, 65, least=0, optional=True),
+        "rows": Integer(0, 1, 2, 5, 31, 32, 33, 65, least=0, default=REQUIRED),
+        "columns": Integer(None, 3, 0, 1, 33, None, 65, least=0, default=None),
         "batch": BatchShape(),
         "dtype": Dtype(),
     }
-
-    def __call__(
-        self,
-        *,
-        rows: int,
-        columns: int | None = None,
-        batch: Shape = (),
-        dtype: Any,
-        backend: str | None = None,
-    ) -> Array:
-        """A batch of identity matrices; a CuPy array from a GPU backend."""
-        return self._call((), backend, rows=rows, columns=columns, batch=batch, dtype=dtype)
 
     def result_specs(self, cores: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Spec, ...]:
         rows, columns = options["rows"], options["columns"]
@@ -111,13 +108,11 @@ class Eye(Banded):
 
 
 class DiagPart(Banded):
+    """Diagonal `k`, or the band `k=(low, high)` stacked highest first, left-aligned and padded."""
+
     name = "diag_part"
     operands = (Operand("a"),)
     options = {"k": Diagonals(), "padding": Scalar(0, 7 - 2j, is_entry=True)}
-
-    def __call__(self, a: Array, *, k: Offsets = 0, padding: complex = 0, backend: str | None = None) -> Array:
-        """Diagonal `k`, or the band `k=(low, high)` stacked highest first, left-aligned and padded."""
-        return self._call((a,), backend, k=k, padding=padding)
 
     def result_specs(self, cores: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Spec, ...]:
         return (Spec(stack_shape(cores[0], options["k"]), dtype),)
@@ -139,7 +134,7 @@ class DiagPart(Banded):
         *,
         k: Offsets,
         padding: complex,
-    ) -> tuple[Array]:
+    ) -> tuple:
         (a,) = inputs
         return (on.set_diag(on.zeros(a.shape, a.dtype), cotangents[0], k=k),)
 
@@ -148,13 +143,11 @@ class DiagPart(Banded):
 
 
 class SetDiag(Banded):
+    """`a` with diagonal or band `k` replaced by `diagonals`, laid out as `diag_part` gives them."""
+
     name = "set_diag"
     operands = (Operand("a"), Operand("diagonals"))
     options = {"k": Diagonals()}
-
-    def __call__(self, a: Array, diagonals: Array, *, k: Offsets = 0, backend: str | None = None) -> Array:
-        """`a` with diagonal or band `k` replaced by `diagonals`, laid out as `diag_part` gives them."""
-        return self._call((a, diagonals), backend, k=k)
 
     def ranks(self, shapes: Sequence[Shape], options: Options) -> list[int]:
         return [2, 1 if isinstance(options["k"], int) else 2]
@@ -172,9 +165,7 @@ class SetDiag(Banded):
         out[..., rows[inside], columns[inside]] = diagonals[..., inside]
         return (out,)
 
-    def rule(
-        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, *, k: Offsets
-    ) -> tuple[Array | None, ...]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, *, k: Offsets) -> tuple:
         (_, diagonals), (out_bar,) = inputs, cotangents
         return (
             on.set_diag(out_bar, on.zeros(diagonals.shape, diagonals.dtype), k=k) if needs[0] else None,
@@ -212,25 +203,15 @@ class EdgeScale(Scalar):
 
 
 class BandPart(Banded):
+    """Keeps `lower` diagonals below the main one and `upper` above (−1: all), and scales diagonal `upper`."""
+
     name = "band_part"
     operands = (Operand("a"),)
     options = {
-        "lower": DiagonalCount(-1, 0, 2, least=-1),
-        "upper": DiagonalCount(-1, 0, 1, least=-1),
+        "lower": DiagonalCount(-1, 0, 2, least=-1, default=-1),
+        "upper": DiagonalCount(-1, 0, 1, least=-1, default=-1),
         "edge_scale": EdgeScale(1, 0.7 - 0.2j),
     }
-
-    def __call__(
-        self,
-        a: Array,
-        *,
-        lower: int = -1,
-        upper: int = -1,
-        edge_scale: complex = 1,
-        backend: str | None = None,
-    ) -> Array:
-        """Keeps `lower` diagonals below the main one and `upper` above (−1: all), and scales diagonal `upper`."""
-        return self._call((a,), backend, lower=lower, upper=upper, edge_scale=edge_scale)
 
     def parse_options(self, options: Options, dtype: np.dtype) -> dict[str, Any]:
         parsed = super().parse_options(options, dtype)
@@ -255,7 +236,7 @@ class BandPart(Banded):
         *,
         edge_scale: complex,
         **band: int,
-    ) -> tuple[Array]:
+    ) -> tuple:
         return (on.band_part(cotangents[0], edge_scale=edge_scale.conjugate(), **band),)
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:

@@ -6,10 +6,11 @@ import numpy as np
 
 from workbench.core import dtypes, lapack
 from workbench.core.arrays import Array, Shape, lift, namespace
+from workbench.operations.algebra import Algebra
 from workbench.operations.operation import Operand, Options, Spec
 from workbench.operations.ratios import Measure, grown, norm1, precise_product, quotient, wide
 from workbench.operations.solver import Solver
-from workbench.operations.step import Algebra, Step
+from workbench.operations.step import Step
 
 TIE = 1e-3
 """Entries of an eigenvector this close in size could swap the lead within a finite difference."""
@@ -112,17 +113,15 @@ class DivideByGaps(Step):
 
 
 class Eig(Solver):
+    """`(w, v)` of a general matrix: complex, in no promised order.
+
+    The columns of v have unit length, and their first largest entry is real and positive.
+    """
+
     name = "eig"
     operands = (Operand("a"),)
     structure = "diagonalizable"
     failure = "did not converge: the QR iteration stopped at eigenvalue {pivot}"
-
-    def __call__(self, a: Array, *, backend: str | None = None, return_info: bool = False) -> tuple[Array, ...]:
-        """`(w, v)` of a general matrix: complex, in no promised order.
-
-        The columns of v have unit length, and their first largest entry is real and positive.
-        """
-        return self._call((a,), backend, return_info)
 
     def result_specs(self, cores: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Spec, ...]:
         return Spec(cores[0][:1], dtypes.complex_of(dtype)), Spec(cores[0], dtypes.complex_of(dtype))
@@ -131,11 +130,11 @@ class Eig(Solver):
         w, v, info = lapack.eig(a)
         return w, normalize(v), info
 
-    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple:
         """Ā = V⁻ᴴ·(diag(w̄) + (Vᴴ·V̄) / conj(E))·Vᴴ, with V̄ projected first; its real part for a real matrix."""
         (a,), (w, v), (w_bar, v_bar) = inputs, outputs, cotangents
-        couplings = on.gemm(v, on.project_cotangents(v, v_bar), trans_a="C")
-        a_bar = on.solve(v, on.gemm(on.divide_by_gaps(couplings, w, w_bar), v, trans_b="C"), adjoint=True)
+        couplings = v.H @ on.project_cotangents(v, v_bar)
+        a_bar = on.solve(v, on.divide_by_gaps(couplings, w, w_bar) @ v.H, adjoint=True)
         return (a_bar if dtypes.is_complex(a.dtype) else on.real(a_bar),)
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:

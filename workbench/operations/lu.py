@@ -1,12 +1,12 @@
 """lu_factor, lu_solve and lu_inverse. Factors are packed as SciPy packs them, with P·A = L·U."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from workbench.core import dtypes, lapack
 from workbench.core.arrays import Array, Shape, apply_trans, broadcast_shapes, namespace
+from workbench.operations.algebra import ADJOINT_OF, Algebra, Term
 from workbench.operations.operation import Operand, Options, Spec, require_shape
 from workbench.operations.options import TRANS
 from workbench.operations.ratios import (
@@ -19,7 +19,7 @@ from workbench.operations.ratios import (
     wide,
 )
 from workbench.operations.solver import Solver, SystemSolver, getrf, lu_rounding, pivot_growth, triangle
-from workbench.operations.step import ADJOINT_OF, Algebra, Step
+from workbench.operations.step import Step
 from workbench.operations.systems import inv
 from workbench.operations.triangular import read_triangle, trsm
 
@@ -73,31 +73,26 @@ def _factor_without_pivoting(a: np.ndarray) -> np.ndarray:
     return lu
 
 
-def _l_adjoint_times(on: Algebra, lu: Array, x: Array) -> Array:
-    return on.gemm(triangle(on, lu, lower=True, strict=True), x, x, beta=1, trans_a="C")
+def _triangles(on: Algebra, packed: Term) -> tuple[Term, Term]:
+    """What lies below the diagonal, which is L − I, and the rest, which is U."""
+    return triangle(on, packed, lower=True, strict=True), triangle(on, packed, lower=False)
 
 
-def _times_u_adjoint(on: Algebra, lu: Array, x: Array) -> Array:
-    return on.gemm(x, triangle(on, lu, lower=False), trans_b="C")
+def _pack(on: Algebra, *, below: Term, above: Term) -> Term:
+    return triangle(on, below, lower=True, strict=True) + triangle(on, above, lower=False)
 
 
-def _pack(on: Algebra, *, below: Array, above: Array) -> Array:
-    return on.axpy(triangle(on, below, lower=True, strict=True), triangle(on, above, lower=False))
-
-
-def _gradient_of_factors(on: Algebra, lu: Array, pivots: Array, a_bar: Array) -> Array:
+def _gradient_of_factors(on: Algebra, lu: Term, pivots: Term, a_bar: Term) -> Term:
     """Pulls Ā back through A = Pᵀ·L·U: L̄ = P·Ā·Uᴴ and Ū = Lᴴ·P·Ā, each within its triangle."""
-    permuted = on.swap_rows(a_bar, pivots, undo=False)
-    return _pack(on, below=_times_u_adjoint(on, lu, permuted), above=_l_adjoint_times(on, lu, permuted))
+    (strict_l, u), permuted = _triangles(on, lu), on.swap_rows(a_bar, pivots, undo=False)
+    return _pack(on, below=permuted @ u.H, above=strict_l.H @ permuted + permuted)
 
 
 class LuFactor(Solver):
+    """`(lu, pivots)` with partial pivoting: SciPy's packing, and 0-based int32 pivots."""
+
     name = "lu_factor"
     operands = (Operand("a"),)
-
-    def __call__(self, a: Array, *, backend: str | None = None, return_info: bool = False) -> tuple[Array, ...]:
-        """`(lu, pivots)` with partial pivoting: SciPy's packing, and 0-based int32 pivots."""
-        return self._call((a,), backend, return_info)
 
     def result_specs(self, cores: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Spec, ...]:
         return Spec(cores[0], dtype), Spec(cores[0][:1], dtypes.INT32)
@@ -105,11 +100,11 @@ class LuFactor(Solver):
     def reference(self, a: Array) -> tuple[Array, ...]:
         return getrf(a)
 
-    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple:
         """Ā = Pᵀ·L⁻ᴴ·(strict lower(Lᴴ·L̄) + upper(Ū·Uᴴ))·U⁻ᴴ."""
         (lu, pivots), (lu_bar, _) = outputs, cotangents
-        l_bar, u_bar = triangle(on, lu_bar, lower=True, strict=True), triangle(on, lu_bar, lower=False)
-        inner = _pack(on, below=_l_adjoint_times(on, lu, l_bar), above=_times_u_adjoint(on, lu, u_bar))
+        (strict_l, u), (l_bar, u_bar) = _triangles(on, lu), _triangles(on, lu_bar)
+        inner = _pack(on, below=strict_l.H @ l_bar + l_bar, above=u_bar @ u.H)
         inner = on.trsm(lu, inner, lower=True, trans="C", unit_diagonal=True)
         inner = on.trsm(lu, inner, side="right", lower=False, trans="C")
         return (on.swap_rows(inner, pivots, undo=True),)
@@ -163,22 +158,11 @@ class FromFactors(Solver):
 
 
 class LuSolve(FromFactors, SystemSolver):
+    """Solves op(a)·x = b from `lu_factor(a)`."""
+
     name = "lu_solve"
     operands = (Operand("lu"), Operand("pivots", 1, "pivots"), Operand("b"))
     options = {"trans": TRANS}
-
-    def __call__(
-        self,
-        lu: Array,
-        pivots: Array,
-        b: Array,
-        *,
-        trans: str = "N",
-        backend: str | None = None,
-        return_info: bool = False,
-    ) -> Any:
-        """Solves op(a)·x = b from `lu_factor(a)`."""
-        return self._call((lu, pivots, b), backend, return_info, trans=trans)
 
     def reference(self, lu: Array, pivots: Array, b: Array, *, trans: str) -> tuple[Array, ...]:
         return lapack.each_matrix(
@@ -187,19 +171,12 @@ class LuSolve(FromFactors, SystemSolver):
             [(b.shape[-2:], lu.dtype)],
         )
 
-    def rule(
-        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, *, trans: str
-    ) -> tuple[Array | None, ...]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, *, trans: str) -> tuple:
         """b̄ = op(A)⁻ᴴ·x̄ and op(Ā) = −b̄·xᴴ, pulled back to the factors."""
         (lu, pivots, _), (x,), (x_bar,) = inputs, outputs, cotangents
         b_bar = on.lu_solve(lu, pivots, x_bar, trans=ADJOINT_OF[trans])
-        if not needs[0]:
-            return None, None, b_bar
-        return (
-            _gradient_of_factors(on, lu, pivots, on.product(trans, (b_bar, "N"), (x, "C"), -1)),
-            None,
-            b_bar,
-        )
+        a_bar = (-b_bar @ x.H).op(trans)
+        return _gradient_of_factors(on, lu, pivots, a_bar) if needs[0] else None, None, b_bar
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
         a, growth = _assemble(*inputs[:2])
@@ -214,12 +191,10 @@ class LuSolve(FromFactors, SystemSolver):
 
 
 class LuInverse(FromFactors):
+    """a⁻¹ from `lu_factor(a)`."""
+
     name = "lu_inverse"
     operands = (Operand("lu"), Operand("pivots", 1, "pivots"))
-
-    def __call__(self, lu: Array, pivots: Array, *, backend: str | None = None, return_info: bool = False) -> Any:
-        """a⁻¹ from `lu_factor(a)`."""
-        return self._call((lu, pivots), backend, return_info)
 
     def reference(self, lu: Array, pivots: Array) -> tuple[Array, ...]:
         return lapack.each_matrix(
@@ -228,9 +203,7 @@ class LuInverse(FromFactors):
             [(lu.shape[-2:], lu.dtype)],
         )
 
-    def rule(
-        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple
-    ) -> tuple[Array | None, ...]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple:
         """inv's gradient, pulled back to the factors."""
         lu, pivots = inputs
         (a_bar,) = inv.rule(on, (), outputs, cotangents, (True,))

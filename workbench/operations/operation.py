@@ -1,6 +1,5 @@
 """One record for each operation. Checks, cases, menus and docs know an operation only through this."""
 
-import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
@@ -8,13 +7,13 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from workbench.backends.base import Backend
 from workbench.core import dtypes
 from workbench.core.arrays import Array, Shape, broadcast_shapes
-from workbench.operations import calling
-from workbench.operations.options import Option
+from workbench.core.lapack import NON_FINITE
+from workbench.operations.algebra import Algebra
+from workbench.operations.options import REQUIRED, Option
 from workbench.operations.ratios import Measure, exact
-from workbench.operations.step import Algebra, Step
+from workbench.operations.step import Step
 
 Structure = Literal["data", "product", "invertible", "triangular", "positive", "diagonalizable"]
 """What an operation asks of its first operand, which decides the matrix families that it meets."""
@@ -42,6 +41,8 @@ class Cost(NamedTuple):
 
 
 class Operation(Step):
+    """A subclass's docstring is that of its function in `wb.ops`, which takes `operands` and then `options`."""
+
     operands: ClassVar[tuple[Operand, ...]]
     options: ClassVar[Mapping[str, Option]] = {}
     dtypes: ClassVar[tuple[np.dtype, ...]] = dtypes.LAPACK
@@ -53,37 +54,14 @@ class Operation(Step):
     hermitian_input: ClassVar[bool] = False
     """Whether the first operand stands for a Hermitian matrix, whose gradient has more than one right form."""
     failure: ClassVar[str] = "is singular: pivot {pivot} is exactly zero"
-    __call__: Callable[..., Any]
 
     def __init__(self) -> None:
         super().__init__()
-        parameters = inspect.signature(self.__call__).parameters
-        self.defaults = {name: parameters[name].default for name in self.options}
-        self.__doc__ = self.__call__.__doc__
+        self.defaults = {name: option.default for name, option in self.options.items()}
+        self.required_operands = sum(operand.role != "addend" for operand in self.operands)
 
     def __repr__(self) -> str:
         return f"<operation {self.name}>"
-
-    # Calling
-
-    def vjp(
-        self,
-        inputs: Sequence[Array],
-        outputs: Sequence[Array],
-        cotangents: Sequence[Array | None],
-        *,
-        needs: Sequence[bool] | None = None,
-        backend: str | None = None,
-        **options: Any,
-    ) -> tuple[Array | None, ...]:
-        """One gradient for each input, in its shape and dtype; None for integers and where `needs` is False.
-
-        `options` are those of the forward call. A None cotangent is zero.
-        """
-        return calling.call_vjp(self, inputs, outputs, cotangents, needs, backend, options)
-
-    def _call(self, operands: Sequence[Any], backend: str | None, return_info: bool = False, **options: Any) -> Any:
-        return calling.call(self, operands, backend, return_info, options)
 
     # The contract
 
@@ -96,7 +74,7 @@ class Operation(Step):
             known = ", ".join(self.options) or "none"
             raise TypeError(f"{self.name} has no option {min(unknown)!r}; its options are: {known}")
         given = {**self.defaults, **options}
-        if missing := [name for name, value in given.items() if value is inspect.Parameter.empty]:
+        if missing := [name for name, value in given.items() if value is REQUIRED]:
             raise TypeError(f"{self.name} needs the option {missing[0]!r}")
         return {name: option.parse(name, given[name], dtype) for name, option in self.options.items()}
 
@@ -139,52 +117,26 @@ class Operation(Step):
         }
         return [roles[operand.role] for operand in self.operands]
 
-    # Running, on a backend's own arrays and with nothing checked
+    def describe_failure(self, info: np.ndarray) -> str:
+        """Words for the first matrix that `info` flags."""
+        failed = np.argwhere(info) if info.ndim else np.empty((1, 0), int)
+        index = tuple(int(axis) for axis in failed[0])
+        which = f"the matrix at batch index {index[0] if len(index) == 1 else index}" if index else "the matrix"
+        what = "holds NaN or infinity" if info[index] == NON_FINITE else self.failure.format(pivot=info[index])
+        others = f" ({len(failed)} of {info.size} matrices failed)" if len(failed) > 1 else ""
+        return f"{self.name}: {which} {what}{others}"
 
-    def forward(self, backend: Backend, inputs: Sequence[Array], options: Options) -> tuple[tuple, Array | None]:
-        """The outputs, and `info` if the operation can fail."""
-        if self.takes_vector and inputs[-1].ndim == 1:
-            (x,), info = self.forward(backend, (*inputs[:-1], self.as_matrix(inputs[-1], options)), options)
-            return (x.reshape(x.shape[:-2] + inputs[-1].shape),), info
-        results = backend.run(self, *inputs, **options)
-        return (results[:-1], results[-1]) if self.can_fail else (results, None)
-
-    def backward(
-        self,
-        backend: Backend,
-        inputs: tuple,
-        outputs: tuple,
-        cotangents: tuple,
-        needs: tuple,
-        options: Options,
-    ) -> tuple[Array | None, ...]:
-        if not any(needs):
-            return (None,) * len(inputs)
-        if self.takes_vector and inputs[-1].ndim == 1:
-            b, x, x_bar = (
-                None if v is None else self.as_matrix(v, options) for v in (inputs[-1], *outputs, *cotangents)
-            )
-            *others, b_bar = self.backward(backend, (*inputs[:-1], b), (x,), (x_bar,), needs, options)
-            return (*others, None if b_bar is None else b_bar.reshape(inputs[-1].shape))
-
-        on = Algebra(backend)
-        cotangents = tuple(
-            on.zeros(output.shape, output.dtype) if cotangent is None else cotangent
-            for output, cotangent in zip(outputs, cotangents, strict=True)
-        )
-        gradients = backend.fused_vjp(self, inputs, outputs, cotangents, needs, **options)
-        if gradients is None:
-            gradients = self.rule(on, inputs, outputs, cotangents, needs, **options)
-        return tuple(
-            None if not needed else gradient if gradient.shape == x.shape else on.sum_to(gradient, shape=x.shape)
-            for x, gradient, needed in zip(inputs, gradients, needs, strict=False)
-        )
+    # The gradient
 
     def as_matrix(self, vector: Array, options: Options) -> Array:
+        """One right-hand side, with the axis that the rule and the kernels expect."""
         return vector[..., None]
 
-    def rule(self, on: Algebra, *arguments: Any, **options: Any) -> tuple[Array | None, ...]:
-        """The VJP, of `(inputs, outputs, cotangents, needs)`: new arrays, not yet summed over broadcast axes."""
+    def rule(self, on: Algebra, *arguments: Any, **options: Any) -> tuple:
+        """The VJP, from tuples of lazy terms `(inputs, outputs, cotangents)` and from `needs`.
+
+        Each gradient is a new array, not yet summed over broadcast axes. One that is not needed is never evaluated.
+        """
         raise NotImplementedError(f"{self.name} has no gradient")
 
     # Judging

@@ -1,6 +1,7 @@
 """The kinds of option: how each is checked, and which of its values the cases try."""
 
 import cmath
+import inspect
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from workbench.core import dtypes
-from workbench.core.arrays import Shape
-from workbench.core.limits import MAX_DIMENSION
+from workbench.core.arguments import integer
+
+REQUIRED = inspect.Parameter.empty
+"""The default of an option that every call must give."""
 
 
 class Option(ABC):
+    default: Any = None
     exhaustive = False
     """Whether the cases try every combination with the operation's other such options."""
 
@@ -28,7 +32,8 @@ class Choice(Option):
     exhaustive = True
 
     def __init__(self, *values: str) -> None:
-        self.values = values
+        """The first value is the default."""
+        self.values, self.default = values, values[0]
 
     def parse(self, name: str, value: Any, dtype: np.dtype) -> str:
         if not isinstance(value, str) or value not in self.values:
@@ -45,6 +50,9 @@ TRANS = Choice("N", "T", "C")
 class Flag(Option):
     exhaustive = True
 
+    def __init__(self, default: bool = False) -> None:
+        self.default = default
+
     def parse(self, name: str, value: Any, dtype: np.dtype) -> bool:
         if not isinstance(value, (bool, np.bool_)):
             raise TypeError(f"{name} must be True or False, not {value!r}")
@@ -58,8 +66,11 @@ class Scalar(Option):
     """Rounded to the operands' precision, and kept as a Python number, which NumPy does not promote."""
 
     def __init__(self, *samples: complex, is_entry: bool = False) -> None:
-        """An entry is stored, not computed with: it has the operands' own type, and may be NaN or infinite."""
-        self._samples, self._is_entry = samples, is_entry
+        """The first sample is the default.
+
+        An entry is stored, not computed with: it has the operands' own type, and may be NaN or infinite.
+        """
+        self._samples, self.default, self._is_entry = samples, samples[0], is_entry
 
     def parse(self, name: str, value: Any, dtype: np.dtype) -> complex:
         if getattr(value, "shape", None) == ():
@@ -91,31 +102,17 @@ class Scalar(Option):
         return [value.real if isinstance(value, complex) else value for value in self._samples]
 
 
-# No binary fraction, so a scalar that passed through a narrower type shows.
+# These are no binary fractions, so a scalar that has passed through a narrower type shows.
 ALPHA = Scalar(1, -0.7 + 0.3j)
 BETA = Scalar(0, 1.3 - 0.6j, 1)
 
 
-def integer(name: str, value: Any, least: int = -MAX_DIMENSION) -> int:
-    if isinstance(value, (bool, np.bool_)) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if not least <= int(value) <= MAX_DIMENSION:
-        raise ValueError(f"{name} must be between {least} and {MAX_DIMENSION} (2³¹ − 1), not {value}")
-    return int(value)
-
-
-def integers(name: str, values: Any, least: int = -MAX_DIMENSION) -> Shape:
-    if not isinstance(values, (tuple, list, range)) and getattr(values, "ndim", None) != 1:
-        raise TypeError(f"{name} must be a sequence of integers, not {values!r}")
-    return tuple(integer(f"each entry of {name}", value, least) for value in values)
-
-
 class Integer(Option):
-    def __init__(self, *samples: int | None, least: int, optional: bool = False) -> None:
-        self._samples, self._least, self._optional = samples, least, optional
+    def __init__(self, *samples: int | None, least: int, default: Any) -> None:
+        self._samples, self._least, self.default = samples, least, default
 
     def parse(self, name: str, value: Any, dtype: np.dtype) -> int | None:
-        return None if value is None and self._optional else integer(name, value, self._least)
+        return None if value is None and self.default is None else integer(name, value, self._least)
 
     def samples(self, dtype: np.dtype) -> Sequence[int | None]:
         return self._samples

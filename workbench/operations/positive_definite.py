@@ -1,20 +1,21 @@
 """cholesky."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from workbench.core import lapack
 from workbench.core.arrays import Array, Shape
+from workbench.operations.algebra import Algebra
 from workbench.operations.operation import Operand, Options
 from workbench.operations.options import Flag
 from workbench.operations.ratios import Measure, adjoint_of, factor_residual
 from workbench.operations.solver import Solver, outside_triangle, triangle
-from workbench.operations.step import Algebra
 
 
 class Cholesky(Solver):
+    """L with a = L·Lᴴ, or U with a = Uᴴ·U. Reads only that triangle of a; the gradient is Hermitian."""
+
     name = "cholesky"
     operands = (Operand("a"),)
     options = {"upper": Flag()}
@@ -22,24 +23,19 @@ class Cholesky(Solver):
     hermitian_input = True
     failure = "is not positive definite: pivot {pivot} is not positive"
 
-    def __call__(self, a: Array, *, upper: bool = False, backend: str | None = None, return_info: bool = False) -> Any:
-        """L with a = L·Lᴴ, or U with a = Uᴴ·U. Reads only that triangle of a; the gradient is Hermitian."""
-        return self._call((a,), backend, return_info, upper=upper)
-
     def reference(self, a: Array, *, upper: bool) -> tuple[Array, ...]:
         named = np.triu(a) if upper else np.tril(a)
         return lapack.each_matrix(lambda matrix: lapack.potrf(matrix, upper=upper), [named], [(a.shape[-2:], a.dtype)])
 
     def rule(
         self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, *, upper: bool
-    ) -> tuple[Array]:
+    ) -> tuple:
         """Ā = sym(L⁻ᴴ·Φ(Lᴴ·L̄)·L⁻¹), where Φ keeps the lower triangle and halves the diagonal.
 
         Murray, "Differentiation of the Cholesky decomposition", arXiv:1602.07527.
         """
         factor, factor_bar = (on.adjoint(x) if upper else x for x in (*outputs, *cotangents))
-        product = on.gemm(factor, triangle(on, factor_bar, lower=True), trans_a="C")
-        phi = on.band_part(product, upper=0, edge_scale=0.5)
+        phi = on.band_part(factor.H @ triangle(on, factor_bar, lower=True), upper=0, edge_scale=0.5)
         return (on.symmetrize(on.trsm(factor, on.trsm(factor, phi, trans="C"), side="right")),)
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:

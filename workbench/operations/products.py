@@ -8,10 +8,10 @@ import numpy as np
 
 from workbench.core import dtypes
 from workbench.core.arrays import Array, Shape, apply_trans, broadcast_shapes, cast, lift, namespace, stacked
+from workbench.operations.algebra import ADJOINT_OF, Algebra, Term
 from workbench.operations.operation import Operand, Operation, Options, Spec, require_shape
 from workbench.operations.options import ALPHA, BETA, TRANS, Option
 from workbench.operations.ratios import Measure, entrywise, exact, precise_product, wide
-from workbench.operations.step import ADJOINT_OF, Algebra
 
 LONG_SUM = 4096
 
@@ -54,10 +54,10 @@ def _check_addend(name: str, cores: Sequence[Shape], result: Shape, beta: comple
         raise ValueError(f"beta={beta} needs an addend {name}")
 
 
-def _addend_gradient(on: Algebra, cotangent: Array, beta: complex) -> Array:
+def _addend_gradient(on: Algebra, cotangent: Term, beta: complex) -> Term:
     if beta == 0:
         return on.copy(on.zeros(cotangent.shape, cotangent.dtype))
-    return on.scal(cotangent, alpha=beta.conjugate())
+    return beta.conjugate() * cotangent
 
 
 class Product(Operation):
@@ -70,38 +70,16 @@ class Product(Operation):
 
 
 class Gemm(Product):
+    """α·op(a)·op(b) + β·c.
+
+    β = 0 never reads c. A list of matrices is a pointer-array batch. Half types accumulate in float32,
+    unless float16 is given `accumulate="float16"`; int8 gives int32.
+    """
+
     name = "gemm"
     operands = (Operand("a"), Operand("b"), Operand("c", role="addend"))
     options = {"alpha": ALPHA, "beta": BETA, "trans_a": TRANS, "trans_b": TRANS, "accumulate": Accumulator()}
     takes_lists = True
-
-    def __call__(
-        self,
-        a: Array,
-        b: Array,
-        c: Array | None = None,
-        *,
-        alpha: complex = 1,
-        beta: complex = 0,
-        trans_a: str = "N",
-        trans_b: str = "N",
-        accumulate: str | None = None,
-        backend: str | None = None,
-    ) -> Array:
-        """α·op(a)·op(b) + β·c.
-
-        β = 0 never reads c. A list of matrices is a pointer-array batch. Half types accumulate in float32,
-        unless float16 is given `accumulate="float16"`; int8 gives int32.
-        """
-        return self._call(
-            (a, b, c),
-            backend,
-            alpha=alpha,
-            beta=beta,
-            trans_a=trans_a,
-            trans_b=trans_b,
-            accumulate=accumulate,
-        )
 
     def result_specs(self, cores: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Spec, ...]:
         left, right = _oriented(cores[0], options["trans_a"]), _oriented(cores[1], options["trans_b"])
@@ -136,14 +114,13 @@ class Gemm(Product):
 
     def rule(
         self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, **options: Any
-    ) -> tuple[Array | None, ...]:
+    ) -> tuple:
         """op(Ā) = ᾱ·C̄·op(b)ᴴ, op(B̄) = ᾱ·op(a)ᴴ·C̄ and c̄ = β̄·C̄."""
         (a, b, *_), (out_bar,) = inputs, cotangents
-        trans_a, trans_b = options["trans_a"], options["trans_b"]
-        shared = {"alpha": options["alpha"].conjugate(), "accumulate": options["accumulate"]}
+        trans_a, trans_b, alpha = options["trans_a"], options["trans_b"], options["alpha"].conjugate()
         return (
-            on.product(trans_a, (out_bar, "N"), (b, ADJOINT_OF[trans_b]), **shared) if needs[0] else None,
-            on.product(trans_b, (a, ADJOINT_OF[trans_a]), (out_bar, "N"), **shared) if needs[1] else None,
+            (alpha * out_bar @ b.op(trans_b).H).op(trans_a).accumulated_in(options["accumulate"]),
+            (alpha * a.op(trans_a).H @ out_bar).op(trans_b).accumulated_in(options["accumulate"]),
             _addend_gradient(on, out_bar, options["beta"]) if any(needs[2:]) else None,
         )
 
@@ -177,26 +154,14 @@ class Gemm(Product):
 
 
 class Gemv(Product):
+    """α·op(a)·x + β·y.
+
+    β = 0 never reads y. Half types accumulate in float32; int8 gives int32.
+    """
+
     name = "gemv"
     operands = (Operand("a"), Operand("x", 1), Operand("y", 1, "addend"))
     options = {"alpha": ALPHA, "beta": BETA, "trans": TRANS}
-
-    def __call__(
-        self,
-        a: Array,
-        x: Array,
-        y: Array | None = None,
-        *,
-        alpha: complex = 1,
-        beta: complex = 0,
-        trans: str = "N",
-        backend: str | None = None,
-    ) -> Array:
-        """α·op(a)·x + β·y.
-
-        β = 0 never reads y. Half types accumulate in float32; int8 gives int32.
-        """
-        return self._call((a, x, y), backend, alpha=alpha, beta=beta, trans=trans)
 
     def result_specs(self, cores: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Spec, ...]:
         rows, columns = _oriented(cores[0], options["trans"])
@@ -217,12 +182,12 @@ class Gemv(Product):
 
     def rule(
         self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, **options: Any
-    ) -> tuple[Array | None, ...]:
+    ) -> tuple:
         """op(Ā) = ᾱ·ȳ·xᴴ, x̄ = ᾱ·op(a)ᴴ·ȳ and the addend's is β̄·ȳ."""
         (a, x, *_), (y_bar,) = inputs, cotangents
         trans, alpha = options["trans"], options["alpha"].conjugate()
         return (
-            on.product(trans, (y_bar[..., None], "N"), (x[..., None], "C"), alpha) if needs[0] else None,
+            (alpha * y_bar[..., None] @ x[..., None].H).op(trans),
             on.gemv(a, y_bar, alpha=alpha, trans=ADJOINT_OF[trans]) if needs[1] else None,
             _addend_gradient(on, y_bar, options["beta"]) if any(needs[2:]) else None,
         )

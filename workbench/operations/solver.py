@@ -8,8 +8,8 @@ import numpy as np
 from workbench.core import lapack
 from workbench.core.arrays import Array, Shape, lift
 from workbench.core.bands import BEYOND
+from workbench.operations.algebra import Algebra, Term
 from workbench.operations.operation import Operation, Options, Spec, Structure
-from workbench.operations.step import Algebra
 
 
 class Solver(Operation):
@@ -51,7 +51,7 @@ class SystemSolver(Solver):
         return int(np.prod(cores[-1])) // max(cores[0][0], 1)
 
 
-def triangle(on: Algebra, a: Array, *, lower: bool, strict: bool = False) -> Array:
+def triangle(on: Algebra, a: Term, *, lower: bool, strict: bool = False) -> Term:
     return on.keep_band(a, low=-BEYOND, high=-strict) if lower else on.keep_band(a, low=int(strict), high=BEYOND)
 
 

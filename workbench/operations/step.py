@@ -1,19 +1,14 @@
-"""Steps, and the algebra in which a gradient rule is written once for every backend."""
+"""Steps: what a backend can be asked to run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import numpy as np
-
-from workbench.backends.base import Backend
 from workbench.core import dtypes
 from workbench.core.arrays import Array, Shape, broadcast_axes, namespace
 
 STEPS: dict[str, "Step"] = {}
-
-ADJOINT_OF = {"N": "C", "C": "N", "T": "R", "R": "T"}
-TRANSPOSE_OF = {"N": "T", "T": "N", "C": "R", "R": "C"}
+"""By name, for the gradient rules: `on.gemm(a, b)` runs `STEPS["gemm"]`."""
 
 
 class Step(ABC):
@@ -29,9 +24,17 @@ class Step(ABC):
     def __init__(self) -> None:
         STEPS.setdefault(self.name, self)
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """One of ours is the same object in every process. Any other travels whole."""
+        return (_named, (self.name,)) if STEPS.get(self.name) is self else super().__reduce_ex__(protocol)
+
     @abstractmethod
     def reference(self, *inputs: Any, **options: Any) -> tuple[Array, ...]:
         """The outputs as new arrays, computed in the inputs' own precision."""
+
+
+def _named(name: str) -> Step:
+    return STEPS[name]
 
 
 class SumTo(Step):
@@ -47,38 +50,3 @@ class SumTo(Step):
 
 
 sum_to = SumTo()
-
-
-class Algebra:
-    """A backend's own operations on its own arrays, by name and with nothing checked: `on.gemm(a, b)`.
-
-    A matrix that fails gives NaN, so one singular matrix spoils only its own gradient.
-    """
-
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
-
-    def __getattr__(self, name: str) -> Callable[..., Array]:
-        if name not in STEPS:
-            raise AttributeError(name)
-        step = STEPS[name]
-        return lambda *inputs, **options: self._backend.run(step, *inputs, **{**step.defaults, **options})[0]
-
-    def zeros(self, shape: Shape, dtype: np.dtype) -> Array:
-        return self._backend.zeros(shape, dtype)
-
-    def product(
-        self,
-        trans: str,
-        left: tuple[Array, str],
-        right: tuple[Array, str],
-        alpha: complex = 1,
-        **options: Any,
-    ) -> Array:
-        """op(α·op(x)·op(y)), each matrix given with its op, as one gemm."""
-        (x, trans_x), (y, trans_y) = left, right
-        if trans in "TC":
-            flip = TRANSPOSE_OF if trans == "T" else ADJOINT_OF
-            (x, trans_x), (y, trans_y) = (y, flip[trans_y]), (x, flip[trans_x])
-        alpha = alpha.conjugate() if trans == "C" else alpha
-        return self.gemm(x, y, alpha=alpha, trans_a=trans_x, trans_b=trans_y, **options)

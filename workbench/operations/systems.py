@@ -1,35 +1,24 @@
 """solve and inv."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from workbench.core import lapack
 from workbench.core.arrays import Array, Shape, apply_trans
+from workbench.operations.algebra import Algebra
 from workbench.operations.operation import Operand, Options
 from workbench.operations.options import Flag
 from workbench.operations.ratios import Measure, inverse_residual, system_residual, wide
 from workbench.operations.solver import Solver, SystemSolver, lu_rounding, pivot_growth
-from workbench.operations.step import Algebra
 
 
 class Solve(SystemSolver):
+    """Solves a·x = b, or aᴴ·x = b with `adjoint=True`. b is a vector only when it is 1-D."""
+
     name = "solve"
     operands = (Operand("a"), Operand("b"))
     options = {"adjoint": Flag()}
-
-    def __call__(
-        self,
-        a: Array,
-        b: Array,
-        *,
-        adjoint: bool = False,
-        backend: str | None = None,
-        return_info: bool = False,
-    ) -> Any:
-        """Solves a·x = b, or aᴴ·x = b with `adjoint=True`. b is a vector only when it is 1-D."""
-        return self._call((a, b), backend, return_info, adjoint=adjoint)
 
     def reference(self, a: Array, b: Array, *, adjoint: bool) -> tuple[Array, ...]:
         def factor_and_substitute(matrix: np.ndarray, sides: np.ndarray) -> tuple:
@@ -40,11 +29,12 @@ class Solve(SystemSolver):
 
     def rule(
         self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, *, adjoint: bool
-    ) -> tuple[Array | None, ...]:
+    ) -> tuple:
         """b̄ = A⁻ᴴ·x̄ and Ā = −b̄·xᴴ, where A is aᴴ if `adjoint`."""
         (a, _), (x,), (x_bar,) = inputs, outputs, cotangents
         b_bar = on.solve(a, x_bar, adjoint=not adjoint)
-        return on.product("C" if adjoint else "N", (b_bar, "N"), (x, "C"), -1) if needs[0] else None, b_bar
+        a_bar = -b_bar @ x.H
+        return a_bar.H if adjoint else a_bar, b_bar
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
         a, (b, x) = inputs[0], self.as_matrices(inputs, outputs, options)
@@ -61,20 +51,18 @@ class Solve(SystemSolver):
 
 
 class Inv(Solver):
+    """a⁻¹."""
+
     name = "inv"
     operands = (Operand("a"),)
-
-    def __call__(self, a: Array, *, backend: str | None = None, return_info: bool = False) -> Any:
-        """a⁻¹."""
-        return self._call((a,), backend, return_info)
 
     def reference(self, a: Array) -> tuple[Array, ...]:
         return solve.reference(a, np.eye(a.shape[-1], dtype=a.dtype), adjoint=False)
 
-    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple:
         """Ā = −Xᴴ·X̄·Xᴴ."""
         (x,), (x_bar,) = outputs, cotangents
-        return (on.gemm(on.gemm(x, x_bar, trans_a="C"), x, alpha=-1, trans_b="C"),)
+        return (-(x.H @ x_bar @ x.H),)
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
         yield inverse_residual(inputs[0], outputs[0], pivot_growth(inputs[0]))

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from workbench.core import dtypes
+from workbench.core.arguments import integers
 from workbench.core.arrays import Array, Shape, apply_trans, cast, namespace
+from workbench.operations.algebra import Algebra
 from workbench.operations.operation import Operand, Operation, Options, Spec
-from workbench.operations.options import Option, integers
+from workbench.operations.options import Option
 from workbench.operations.ratios import Measure, adjoint_of, entrywise, exact, wide
-from workbench.operations.step import Algebra
 
 
 class Rearrangement(Operation):
@@ -27,17 +28,15 @@ class Rearrangement(Operation):
 
 
 class Adjoint(Rearrangement):
-    name = "adjoint"
+    """aᴴ, the conjugate transpose."""
 
-    def __call__(self, a: Array, *, backend: str | None = None) -> Array:
-        """aᴴ, the conjugate transpose."""
-        return self._call((a,), backend)
+    name = "adjoint"
 
     def reference(self, a: Array) -> tuple[Array]:
         return (apply_trans(a, "C").copy(),)
 
-    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
-        return (on.adjoint(cotangents[0]),)
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple:
+        return (cotangents[0].H,)
 
 
 class Permutation(Option):
@@ -55,12 +54,10 @@ class Permutation(Option):
 
 
 class Transpose(Rearrangement):
+    """aᵀ of each matrix, or any permutation `axes` of all the axes."""
+
     name = "transpose"
     options = {"axes": Permutation()}
-
-    def __call__(self, a: Array, *, axes: Sequence[int] | None = None, backend: str | None = None) -> Array:
-        """aᵀ of each matrix, or any permutation `axes` of all the axes."""
-        return self._call((a,), backend, axes=axes)
 
     def ranks(self, shapes: Sequence[Shape], options: Options) -> list[int]:
         return [2 if options["axes"] is None else len(shapes[0])]
@@ -75,15 +72,8 @@ class Transpose(Rearrangement):
         return ((a.swapaxes(-1, -2) if axes is None else a.transpose(axes)).copy(),)
 
     def rule(
-        self,
-        on: Algebra,
-        inputs: tuple,
-        outputs: tuple,
-        cotangents: tuple,
-        needs: tuple,
-        *,
-        axes: Shape | None,
-    ) -> tuple[Array]:
+        self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, *, axes: Shape | None
+    ) -> tuple:
         inverse = None if axes is None else tuple(map(axes.index, range(len(axes))))
         return (on.transpose(cotangents[0], axes=inverse),)
 
@@ -99,12 +89,10 @@ class Transpose(Rearrangement):
 
 
 class Symmetrize(Rearrangement):
+    """(a + aᴴ)/2, the Hermitian part."""
+
     name = "symmetrize"
     square = True
-
-    def __call__(self, a: Array, *, backend: str | None = None) -> Array:
-        """(a + aᴴ)/2, the Hermitian part."""
-        return self._call((a,), backend)
 
     def reference(self, a: Array) -> tuple[Array]:
         x = cast(a, dtypes.arithmetic(a.dtype))
@@ -112,7 +100,7 @@ class Symmetrize(Rearrangement):
         large = (abs(x) > 1) | (abs(mirror) > 1)  # where the sum might overflow
         return (namespace(a).where(large, x * 0.5 + mirror * 0.5, (x + mirror) * 0.5).astype(a.dtype, order="C"),)
 
-    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple:
         return (on.symmetrize(cotangents[0]),)
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:

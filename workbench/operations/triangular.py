@@ -8,11 +8,11 @@ import numpy as np
 
 from workbench.core import lapack
 from workbench.core.arrays import Array, Shape, apply_trans
+from workbench.operations.algebra import ADJOINT_OF, Algebra
 from workbench.operations.operation import Operand, Options, Spec
 from workbench.operations.options import ALPHA, TRANS, Choice, Flag
 from workbench.operations.ratios import Measure, system_residual, wide
 from workbench.operations.solver import SystemSolver, outside_triangle, triangle
-from workbench.operations.step import ADJOINT_OF, Algebra
 
 
 def read_triangle(a: np.ndarray, *, lower: bool, unit_diagonal: bool) -> np.ndarray:
@@ -22,42 +22,19 @@ def read_triangle(a: np.ndarray, *, lower: bool, unit_diagonal: bool) -> np.ndar
 
 
 class Trsm(SystemSolver):
+    """Solves op(a)·x = α·b, or x·op(a) = α·b with `side="right"`, reading only the named triangle."""
+
     name = "trsm"
     operands = (Operand("a"), Operand("b"))
     options = {
         "alpha": ALPHA,
         "side": Choice("left", "right"),
-        "lower": Flag(),
+        "lower": Flag(default=True),
         "trans": TRANS,
         "unit_diagonal": Flag(),
     }
     structure = "triangular"
     failure = "is singular: diagonal entry {pivot} (its pivot) is exactly zero"
-
-    def __call__(
-        self,
-        a: Array,
-        b: Array,
-        *,
-        alpha: complex = 1,
-        side: str = "left",
-        lower: bool = True,
-        trans: str = "N",
-        unit_diagonal: bool = False,
-        backend: str | None = None,
-        return_info: bool = False,
-    ) -> Any:
-        """Solves op(a)·x = α·b, or x·op(a) = α·b with `side="right"`, reading only the named triangle."""
-        return self._call(
-            (a, b),
-            backend,
-            return_info,
-            alpha=alpha,
-            side=side,
-            lower=lower,
-            trans=trans,
-            unit_diagonal=unit_diagonal,
-        )
 
     def result_specs(self, cores: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Spec, ...]:
         if options["side"] == "left":
@@ -83,18 +60,16 @@ class Trsm(SystemSolver):
 
     def rule(
         self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, **options: Any
-    ) -> tuple[Array | None, ...]:
+    ) -> tuple:
         """With y = op(a)⁻ᴴ·x̄: b̄ = ᾱ·y, and op(Ā) = −y·xᴴ within the triangle. On the right, all is mirrored."""
         (a, _), (x,), (x_bar,) = inputs, outputs, cotangents
         trans, alpha = options["trans"], options["alpha"]
         y = on.trsm(a, x_bar, **{**options, "alpha": 1, "trans": ADJOINT_OF[trans]})
-        a_bar = None
-        if needs[0]:
-            factors = ((y, "N"), (x, "C")) if options["side"] == "left" else ((x, "C"), (y, "N"))
-            a_bar = triangle(
-                on, on.product(trans, *factors, -1), lower=options["lower"], strict=options["unit_diagonal"]
-            )
-        return a_bar, on.scal(y, alpha=alpha.conjugate()) if needs[1] and alpha != 1 else y
+        a_bar = (-y @ x.H if options["side"] == "left" else -x.H @ y).op(trans)
+        return (
+            triangle(on, a_bar, lower=options["lower"], strict=options["unit_diagonal"]) if needs[0] else None,
+            y if alpha == 1 else alpha.conjugate() * y,
+        )
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
         a = read_triangle(inputs[0], lower=options["lower"], unit_diagonal=options["unit_diagonal"])

@@ -5,11 +5,11 @@ from math import prod
 
 from workbench.core import dtypes
 from workbench.core.arrays import Array, Shape, broadcast_shapes, cast, namespace
+from workbench.operations.algebra import Algebra
 from workbench.operations.entrywise import Entrywise
 from workbench.operations.operation import Operand, Options
 from workbench.operations.options import ALPHA
 from workbench.operations.ratios import Measure, entrywise, wide
-from workbench.operations.step import Algebra
 
 
 def _widened(x: Array) -> Array:
@@ -17,25 +17,20 @@ def _widened(x: Array) -> Array:
 
 
 class Axpy(Entrywise):
+    """α·x + y, broadcast along every axis."""
+
     name = "axpy"
     operands = (Operand("x", None), Operand("y", None))
     options = {"alpha": ALPHA}
-
-    def __call__(self, x: Array, y: Array, *, alpha: complex = 1, backend: str | None = None) -> Array:
-        """α·x + y, broadcast along every axis."""
-        return self._call((x, y), backend, alpha=alpha)
 
     def reference(self, x: Array, y: Array, *, alpha: complex) -> tuple[Array]:
         return ((alpha * _widened(x) + _widened(y)).astype(x.dtype, order="C"),)
 
     def rule(
         self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, *, alpha: complex
-    ) -> tuple[Array | None, ...]:
+    ) -> tuple:
         (out_bar,) = cotangents
-        return (
-            on.scal(out_bar, alpha=alpha.conjugate()) if needs[0] else None,
-            on.sum_to(out_bar, shape=inputs[1].shape) if needs[1] else None,
-        )
+        return (alpha.conjugate() * out_bar, on.sum_to(out_bar, shape=inputs[1].shape) if needs[1] else None)
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
         scaled, y = options["alpha"] * wide(inputs[0]), wide(inputs[1])
@@ -46,21 +41,19 @@ class Axpy(Entrywise):
 
 
 class Scal(Entrywise):
+    """α·x."""
+
     name = "scal"
     operands = (Operand("x", None),)
     options = {"alpha": ALPHA}
-
-    def __call__(self, x: Array, *, alpha: complex = 1, backend: str | None = None) -> Array:
-        """α·x."""
-        return self._call((x,), backend, alpha=alpha)
 
     def reference(self, x: Array, *, alpha: complex) -> tuple[Array]:
         return ((alpha * _widened(x)).astype(x.dtype, order="C"),)
 
     def rule(
         self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, *, alpha: complex
-    ) -> tuple[Array]:
-        return (on.scal(cotangents[0], alpha=alpha.conjugate()),)
+    ) -> tuple:
+        return (alpha.conjugate() * cotangents[0],)
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
         scaled = options["alpha"] * wide(inputs[0])
@@ -71,17 +64,15 @@ class Scal(Entrywise):
 
 
 class Copy(Entrywise):
+    """A contiguous copy."""
+
     name = "copy"
     operands = (Operand("x", None),)
-
-    def __call__(self, x: Array, *, backend: str | None = None) -> Array:
-        """A contiguous copy."""
-        return self._call((x,), backend)
 
     def reference(self, x: Array) -> tuple[Array]:
         return (namespace(x).array(x, order="C"),)
 
-    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[Array]:
+    def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple:
         return (on.copy(cotangents[0]),)
 
 

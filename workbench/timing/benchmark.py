@@ -11,9 +11,9 @@ import numpy as np
 from workbench import backends as all_backends
 from workbench.backends.cpu.threads import allowed_threads
 from workbench.core import dtypes as all_dtypes
+from workbench.core.arguments import integer
 from workbench.core.errors import BackendUnavailable
 from workbench.operations import catalogue
-from workbench.operations.options import integer
 from workbench.timing import contenders, roofline
 from workbench.timing.contenders import Contender
 from workbench.timing.libraries import KINDS

@@ -44,7 +44,7 @@ def check_vjp(problem: Problem, outputs: Arrays, cotangents: Arrays, gradients: 
 
     def rule(change: Callable[[Array], Array]) -> tuple:
         inputs, results, seeds = (tuple(map(change, arrays)) for arrays in given)
-        return op.backward(backends.get("scipy"), inputs, results, seeds, needs, problem.options)
+        return backends.get("scipy").backward(op, inputs, results, seeds, needs, problem.options)
 
     def size(place: int, gradient: np.ndarray) -> np.ndarray:
         """For each item, and only of the part that a step within the input's structure can see."""

@@ -77,9 +77,9 @@ class Problem:
         if not of_vjp:
             return self.op.cost(self.case(self.batch).shapes, **{**self.options, "dtype": self.dtype})
         inputs, counter = tuple(x[:1] for x in self.inputs), _Counter()
-        outputs, _ = self.op.forward(backends.get("scipy"), inputs, self.options)
+        outputs, _ = backends.get("scipy").forward(self.op, inputs, self.options)
         cotangents, needs = self.cotangents(outputs), tuple(not dtypes.is_integer(x.dtype) for x in inputs)
-        gradients = self.op.backward(counter, inputs, outputs, cotangents, needs, self.options)
+        gradients = counter.backward(self.op, inputs, outputs, cotangents, needs, self.options)
         moved = [x for x in (*inputs, *outputs, *cotangents) if x is not None and counter.has_read(x)]
         traffic = sum(x.nbytes for x in (*moved, *gradients) if x is not None)
         return Cost(self.batch * counter.flops, self.batch * traffic)

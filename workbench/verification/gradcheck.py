@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.backends.claims import Convention, require_kind
+from workbench.backends.claims import Convention
 from workbench.backends.user.backend import name_of
 from workbench.checks.derivatives import structure as structures
 from workbench.checks.derivatives.comparison import Comparison
@@ -18,13 +18,12 @@ from workbench.checks.derivatives.subject import CALL, Subject, is_floating
 from workbench.checks.derivatives.survey import Survey, over_rows
 from workbench.checks.trial import Settled, Verdict, non_finite
 from workbench.core import dtypes
+from workbench.core.arguments import integer, listed, require_kind
 from workbench.core.arrays import lift
 from workbench.diagnosis.gradients import Blame
-from workbench.operations.options import integer
 from workbench.reports.report import Report
 from workbench.reports.result import Result
 from workbench.verification import provenance
-from workbench.verification.selection import listed
 
 WIDE_RANGE = 1e3
 
@@ -53,10 +52,9 @@ def gradcheck(
     convention: of complex gradients, and of the gradient of a Hermitian input.
     """
     started = time.monotonic()
-    require_kind("convention", convention, Convention)
-    for name, value in (("options", options), ("structure", structure)):
-        if value is not None and not isinstance(value, Mapping):
-            raise TypeError(f"{name} must be a dict, not {type(value).__name__}")
+    require_kind("convention", convention, Convention, "a wb.Convention(...)")
+    require_kind("options", options, Mapping, "a dict")
+    require_kind("structure", structure, Mapping, "a dict")
     if reference is not None and not callable(reference):
         raise TypeError(f"reference must be a function like f, not {type(reference).__name__}")
     subject = Subject(f, vjp, inputs, options or {}, arrays, convention)

@@ -66,7 +66,7 @@ class Run:
         groups = grouped(failed, lambda result: (result.op, result.check))
         for (name, check), group in progress(groups.items(), len(groups), "finding causes") if groups else ():
             op = catalogue.find(name)
-            diagnosed = diagnose(group, self.backend.scope(op) or Scope(op), probe)
+            diagnosed = diagnose(group, Scope(op, self.backend.claim(op)), probe)
             for convention, cause in self.backend.variants(op, check).items():
                 takes_pivots = check == "gradient" or any(operand.role == "pivots" for operand in op.operands)
                 if cause == "convention" and takes_pivots and not isinstance(session, Isolated):

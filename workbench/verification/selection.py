@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from workbench.backends.claims import Claim
 from workbench.cases.case import Case
 from workbench.cases.plan import Level, builtin_cases
 from workbench.cases.scope import Scope
 from workbench.cases.user import UserMatrix, user_matrices
 from workbench.core import dtypes
+from workbench.core.arguments import integer, listed
 from workbench.operations import catalogue
 from workbench.operations.operation import Operation
-from workbench.operations.options import integer
 
 
 class Task(NamedTuple):
@@ -25,17 +26,6 @@ class Task(NamedTuple):
         return self.unclaimed or (self.matrix.objection(self.case.op, self.case.dtype) if self.matrix else None)
 
 
-def listed(name: str, value: Any) -> list | None:
-    """One item or several, as a list. None stays None: it means the default."""
-    if value is None:
-        return None
-    several = isinstance(value, (list, tuple, set, range, Iterator))
-    items = list(value) if several else [value]
-    if not items:
-        raise ValueError(f"{name} is empty, so nothing would be checked; leave it out for the default")
-    return items
-
-
 def select(
     ops: Any,
     kinds: Any,
@@ -45,7 +35,7 @@ def select(
     exclude: Any,
     level: Level,
     seed: int,
-    scope_of: Callable[[Operation], Scope | None] = lambda op: None,
+    claim_of: Callable[[Operation], Claim | None] = lambda op: None,
 ) -> list[Task]:
     if level not in ("quick", "full"):
         raise ValueError(f"level must be 'quick' or 'full', not {level!r}")
@@ -60,9 +50,9 @@ def select(
             )
     orders = [integer("each size", n, least=1) for n in listed("sizes", _plain(sizes)) or []] or None
 
-    globs, scopes = _globs("cases", patterns), {op: scope_of(op) for op in operations}
-    if any("/list/" in glob for glob in globs):
-        scopes = {op: scope and scope.with_lists() for op, scope in scopes.items()}
+    globs = _globs("cases", patterns)
+    with_lists = any("/list/" in glob for glob in globs)
+    scopes = {op: Scope(op, claim_of(op), with_lists=with_lists) for op in operations}
     if matrices is not None:
         if orders:
             raise ValueError("sizes are for the built-in cases, and matrices replace those: give one or the other")
@@ -73,7 +63,7 @@ def select(
     else:
         tasks = []
         for op, scope in scopes.items():
-            taken = [dtype for dtype in (scope or op).dtypes if not wanted or dtype in wanted]
+            taken = [dtype for dtype in scope.dtypes if not wanted or dtype in wanted]
             tasks += map(Task, builtin_cases(op, taken, level, seed, orders, scope))
 
     if globs:
@@ -81,7 +71,7 @@ def select(
     dropped = _globs("exclude", exclude or None)
     tasks = [task for task in tasks if not any(fnmatchcase(task.case.id, glob) for glob in dropped)]
     if not tasks:
-        claims = ", within what is supported" if any(scopes.values()) else ""
+        claims = "" if all(scope.is_whole for scope in scopes.values()) else ", within what is supported"
         raise ValueError(f"no case is left to check{claims}")
     return tasks
 
@@ -104,15 +94,15 @@ def _matrix_list(matrices: Any) -> list:
 
 
 def _on_matrices(
-    scopes: Mapping[Operation, Scope | None], wanted: list | None, matrices: Sequence[UserMatrix], seed: int
+    scopes: Mapping[Operation, Scope], wanted: list | None, matrices: Sequence[UserMatrix], seed: int
 ) -> Iterator[Task]:
     for matrix in matrices:
         for op, scope in scopes.items():
-            claimed = (scope or op).dtypes
+            claimed = scope.dtypes
             kinds = [kind for kind in claimed if kind in (wanted or matrix.default_dtypes(op))]
             for dtype in kinds or ([] if wanted else claimed[:1]):
                 case = matrix.case(op, dtype, seed, scope)
-                yield Task(case, matrix, (scope and scope.objection(case)) or None)
+                yield Task(case, matrix, scope.objection(case))
 
 
 def _matching(glob: str, tasks: Sequence[Task], operations: Sequence[Operation]) -> list[Task]:

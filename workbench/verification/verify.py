@@ -11,6 +11,7 @@ from workbench.backends import Backend
 from workbench.backends.claims import Convention, Supports
 from workbench.backends.user.backend import UserBackend
 from workbench.cases.plan import Level
+from workbench.core.arguments import listed, require_kind
 from workbench.core.errors import BackendUnavailable
 from workbench.frameworks.cupy import has_driver
 from workbench.operations import catalogue
@@ -18,7 +19,7 @@ from workbench.reports.report import Report
 from workbench.reports.result import Check
 from workbench.verification import provenance
 from workbench.verification.run import Run
-from workbench.verification.selection import listed, select
+from workbench.verification.selection import select
 from workbench.verification.waivers import apply_waivers, gather_waivers
 
 CHECKS: tuple[Check, ...] = ("forward", "gradient")
@@ -77,8 +78,7 @@ def verify(
     wanted: list[Any] = listed("checks", checks) or list(CHECKS)
     if not set(wanted) <= set(CHECKS):
         raise ValueError(f"checks must be 'forward', 'gradient' or both, not {checks!r}")
-    if metadata is not None and not isinstance(metadata, Mapping):
-        raise TypeError(f"metadata must be a dict, not {type(metadata).__name__}")
+    require_kind("metadata", metadata, Mapping, "a dict")
     if timeout is not None and not (isinstance(timeout, numbers.Real) and 0 < timeout < 1e9):
         raise ValueError(f"timeout must be a positive number of seconds, or None, not {timeout!r}")
     if executor is not None and not callable(getattr(executor, "submit", None)):
@@ -97,7 +97,7 @@ def verify(
         if not set(wanted) & set(each.checks):
             raise ValueError(f"checks={checks!r} needs {'a vjp' if 'gradient' in wanted else 'a forward'} to check")
     runs = [
-        Run(each, select(ops, dtypes, sizes, matrices, cases, exclude, level, seed, each.scope), wanted)
+        Run(each, select(ops, dtypes, sizes, matrices, cases, exclude, level, seed, each.claim), wanted)
         for each in chosen
     ]
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.backends.claims import Claim
 from workbench.cases.families import Family
-from workbench.cases.scope import Scope
 from workbench.core import dtypes
 from workbench.diagnosis.planted import FAULTS
 from workbench.operations import catalogue
@@ -114,7 +114,7 @@ def gradient(
     if fault is not None and fault not in FAULTS:
         raise ValueError(f"unknown fault {fault!r}: choose from {', '.join(FAULTS)}")
     suited, batched = _where_it_shows(fault, "float32", "single")
-    if dtype is None and suited != "float32" and dtypes.parse(suited) in Scope(catalogue.find(op), supports).dtypes:
+    if dtype is None and suited != "float32" and dtypes.parse(suited) in Claim(catalogue.find(op), supports).dtypes:
         dtype = suited
     if (batch := batch or batched) not in BATCHES:
         raise ValueError(f"batch must be one of {', '.join(map(repr, BATCHES))}, not {batch!r}")

@@ -98,7 +98,7 @@ def _gather(setup: Setup, trial: Trial, place: int) -> Evidence:
     try:
         outputs = trial.forward()[0]
     except Settled:
-        outputs = op.forward(backends.get("scipy"), trial.inputs, trial.options)[0]
+        outputs = backends.get("scipy").forward(op, trial.inputs, trial.options)[0]
     if not all(np.isfinite(lift(y)).all() for y in outputs):
         raise Settled("inconclusive", "there is no forward result to start from")
     cotangents = _cotangents(trial, outputs, rng)

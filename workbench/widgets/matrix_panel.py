@@ -10,12 +10,12 @@ import ipywidgets
 import numpy as np
 
 from workbench import backends
+from workbench.backends.claims import Claim
 from workbench.cases.families import Family, families_for
-from workbench.cases.scope import Scope
 from workbench.core import dtypes
+from workbench.core.arguments import integer
 from workbench.operations import catalogue
 from workbench.operations.operation import Operation
-from workbench.operations.options import integer
 from workbench.reports.report import Report
 from workbench.reports.wording import one_line
 from workbench.widgets.controls import menu, named, offer, slider
@@ -97,7 +97,7 @@ class MatrixPanel(Panel):
         return report
 
     def _dtypes(self, op: Operation) -> Sequence[np.dtype]:
-        return Scope(op, self._supports).dtypes
+        return Claim(op, self._supports).dtypes
 
     def _suits(self, family: Family) -> bool:
         return not family.broken

@@ -34,7 +34,7 @@ def errors(op: Operation, inputs: tuple, outputs: tuple, options: Options) -> Er
                 if operand.role != "addend"
             ]
             return FORMULAS[op.name](*map(lift, read), *map(lift, outputs))
-        expected = op.forward(backends.get("scipy"), tuple(map(lift, inputs)), options)[0][0]
+        expected = backends.get("scipy").forward(op, tuple(map(lift, inputs)), options)[0][0]
         return _difference("result − reference", lift(outputs[0]), lift(expected))
 
 

@@ -142,7 +142,7 @@ class Subject:
 
         arguments: dict[str, Any] = {"vjp": FAULTS[self.fault].plant(right)}
         if self.name == YOURS:  # it is asked for no more than the function under it takes
-            scope = sound.scope(op) or Scope(op)
+            scope = Scope(op, sound.claim(op))
             arguments["supports"] = dataclasses.replace(scope.supports, options=scope.values or None)
         if sound.cholesky_gradient != "hermitian":
             arguments["convention"] = Convention(cholesky_gradient=sound.cholesky_gradient)
@@ -183,14 +183,14 @@ class Setup:
 
     @cached_property
     def scope(self) -> Scope:
-        return self.subject.without_fault().backend(self.op).scope(self.op) or Scope(self.op)
+        return Scope(self.op, self.subject.without_fault().backend(self.op).claim(self.op))
 
     def case(self) -> Case:
         """With the default options, no addend, and as many right-hand sides as unknowns; or as near as is claimed."""
         op, scope = self.op, self.scope
         if self.matrix:
             return self._user_matrix.case(op, self.dtype, 0, scope)
-        required = sum(operand.role != "addend" for operand in op.operands)
+        required = op.required_operands
         count = min((count for count in scope.counts if count >= required), default=required)
         dimensions = scope.dimensions((self.size,) * 3)
         cores = op.core_shapes(*dimensions, op.parse_options(scope.defaults, self.dtype))[:count]

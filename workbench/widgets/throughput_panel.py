@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from workbench.core import dtypes
+from workbench.core.arguments import integer, listed
 from workbench.operations import catalogue
-from workbench.operations.options import integer
 from workbench.reports.views import markup
 from workbench.reports.wording import listed as in_words
 from workbench.timing.table import machine
-from workbench.verification.selection import listed
 from workbench.widgets.controls import menu, named, offer
 from workbench.widgets.job import Job
 from workbench.widgets.panel import Outcome, Panel

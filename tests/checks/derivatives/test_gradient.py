@@ -41,8 +41,8 @@ def test_a_zero_gradient_fails_at_any_scale(family):
 
 
 def test_finite_differences_catch_a_wrong_reference_rule(monkeypatch):
-    right = ops.inv.rule
-    monkeypatch.setattr(ops.inv, "rule", lambda *arguments: (right(*arguments)[0] * 1.000001,), raising=False)
+    right = ops.inv.operation.rule
+    monkeypatch.setattr(ops.inv.operation, "rule", lambda *arguments: (1.000001 * right(*arguments)[0],), raising=False)
     [result] = verdicts("inv/float64/2x4x4/random/contiguous/-/s0")
     assert result.status == "fail"
     assert "against finite differences" in result.message

@@ -10,7 +10,6 @@ from workbench.backends.cpu.native import Native
 from workbench.core import dtypes
 from workbench.core.arrays import stacked
 from workbench.operations.operation import Operation
-from workbench.operations.step import Algebra
 
 
 def vjp(
@@ -30,8 +29,8 @@ def vjp(
             return None
         return solvers.fused_vjp(native, op.name, inputs, outputs, cotangents, needs, options)
 
-    def either(*arrays: tuple) -> tuple:
-        return fused(*arrays) or op.rule(Algebra(backend), *arrays, needs, **options)
+    def either(inputs: tuple, outputs: tuple, cotangents: tuple) -> tuple:
+        return fused(inputs, outputs, cotangents) or backend.by_rule(op, inputs, outputs, cotangents, needs, options)
 
     inputs = tuple(map(stacked, inputs))
     is_entrywise = op.operands[0].rank is None  # then every axis is a batch axis

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,7 @@ from workbench.backends.cpu import library
 from workbench.backends.cpu.native import RIGHT_SIDE, TRANS_FLAGS, UNIT_DIAGONAL, UPPER, Native, new_output
 from workbench.core import dtypes
 from workbench.core.arrays import Shape, broadcast_shapes
-
-if TYPE_CHECKING:
-    from workbench.operations.operation import Operation
+from workbench.operations.operation import Operation
 
 LARGEST_FOR_ANY_BATCH, LARGEST_IN_LANES, LEAST_BATCH = 32, 64, 8
 """Between these orders the lanes win only when they are full. See benchmarks/crossover.py."""
@@ -87,7 +85,7 @@ PLANS: dict[str, Callable[..., Plan]] = {
 }
 
 
-def forward(native: Native, op: "Operation", inputs: tuple, options: dict[str, Any]) -> tuple | None:
+def forward(native: Native, op: Operation, inputs: tuple, options: dict[str, Any]) -> tuple | None:
     """The outputs and `info`, or None to leave them to the reference."""
     plan = PLANS[op.name](*inputs, **options)
     if plan.outputs[0].size == 0:
@@ -107,7 +105,7 @@ def forward(native: Native, op: "Operation", inputs: tuple, options: dict[str, A
     return results
 
 
-def _redo(op: "Operation", inputs: tuple, options: dict[str, Any], results: tuple) -> None:
+def _redo(op: Operation, inputs: tuple, options: dict[str, Any], results: tuple) -> None:
     info, ranks = results[-1], op.ranks([x.shape for x in inputs], options)
     whole = [np.broadcast_to(x, info.shape + x.shape[-rank:]) for x, rank in zip(inputs, ranks, strict=True)]
     for index in map(tuple, np.argwhere(info == library.LEFT_TO_REFERENCE)):

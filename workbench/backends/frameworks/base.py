@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from workbench.backends.claims import Claim
 from workbench.backends.foreign import ForeignBackend
-from workbench.cases.scope import Scope
 from workbench.core import dtypes
 from workbench.core.arrays import Array, stacked
 from workbench.frameworks.libraries import library_class
@@ -31,8 +31,8 @@ class FrameworkBackend(ForeignBackend):
     def implements(cls, step: Step) -> bool:
         return isinstance(step, Operation) and hasattr(cls, step.name)
 
-    def scope(self, op: Operation) -> Scope:
-        return Scope(op, layouts=library_class(self.name).layouts)
+    def claim(self, op: Operation) -> Claim:
+        return Claim(op, layouts=library_class(self.name).layouts)
 
     def device_in_use(self) -> str:
         return self.library.device

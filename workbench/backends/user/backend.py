@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from workbench import backends
-from workbench.backends.claims import Convention, Supports, require_kind
+from workbench.backends.claims import Claim, Convention, Supports
 from workbench.backends.foreign import ForeignBackend
 from workbench.backends.user import signatures
-from workbench.cases.scope import Scope
 from workbench.core import dtypes
+from workbench.core.arguments import require_kind
 from workbench.core.arrays import Array
 from workbench.frameworks.libraries import library_class
 from workbench.operations.operation import Operation, Options, Spec
@@ -31,8 +31,8 @@ class UserBackend(ForeignBackend):
         supports: Supports | None = None,
         convention: Convention | None = None,
     ) -> None:
-        require_kind("supports", supports, Supports)
-        require_kind("convention", convention, Convention)
+        require_kind("supports", supports, Supports, "a wb.Supports(...)")
+        require_kind("convention", convention, Convention, "a wb.Convention(...)")
         if vjp is not None and not op.operands:
             raise ValueError(f"{op.name} has no gradient, so there is no vjp to check")
         self._forward = None if forward is None else signatures.forward_signature(forward, op)
@@ -47,13 +47,13 @@ class UserBackend(ForeignBackend):
         self._named = {role: name_of(f) for role, f in (("forward", forward), ("vjp", vjp)) if f is not None}
         names = [f"{role} ({name})" if name != "..." else role for role, name in self._named.items()]
         self.description = f"your {' and '.join(names)}, on {arrays} arrays"
-        self._scope = self._find_scope(op)
+        self._claim = self._find_claim(op)
 
     @property
     def functions(self) -> list[Callable[..., Any]]:
         return [signature.function for signature in (self._forward, self._vjp) if signature]
 
-    def _find_scope(self, op: Operation) -> Scope:
+    def _find_claim(self, op: Operation) -> Claim:
         signature = self._forward or self._vjp
         assert signature is not None
         claimed = dict(self.supports.options or {}) if self.supports else {}
@@ -63,7 +63,7 @@ class UserBackend(ForeignBackend):
         for name in set(op.options) - set(signature.options):
             if len(claimed.setdefault(name, [op.defaults[name]])) > 1:
                 raise TypeError(f"supports gives {name} several values, but the function has no parameter {name}")
-        required = signatures.required_operands(op)
+        required = op.required_operands
         if self._forward:
             counts = [required] * (signature.fewest <= required)
             counts += [required + 1] * signatures.takes_addend(signature, op)
@@ -71,17 +71,17 @@ class UserBackend(ForeignBackend):
             counts = [required] + [len(op.operands)] * (claimed.get("beta") != [0])
         if max(counts) < len(op.operands):
             claimed["beta"] = [0]
-        return Scope(op, self.supports or Supports(), claimed, sorted(set(counts)), library_class(self.arrays).layouts)
+        return Claim(op, self.supports, claimed, sorted(set(counts)), library_class(self.arrays).layouts)
 
-    def scope(self, op: Operation) -> Scope:
-        return self._scope
+    def claim(self, op: Operation) -> Claim:
+        return self._claim
 
     def run(self, step: Step, *inputs: Array, **options: Any) -> tuple[Array, ...]:
         raise NotImplementedError("a user's functions take whole calls only")
 
     def forward(self, op: Operation, inputs: Sequence[Array], options: Options) -> tuple[tuple, Any]:
         if self._forward is None:
-            return op.forward(backends.get("scipy"), inputs, options)
+            return backends.get("scipy").forward(op, inputs, options)
         return super().forward(op, inputs, options)
 
     def call_forward(self, op: Operation, inputs: Sequence[Array], options: Mapping[str, Any]) -> Any:
@@ -105,9 +105,9 @@ class UserBackend(ForeignBackend):
         self, role: str, signature: signatures.Signature, op: Operation, inputs: Sequence[Array], options: Options
     ) -> Iterator[None]:
         for name in op.options:
-            implied = self._scope.values.get(name, [])
+            implied = self._claim.values.get(name, [])
             value = implied[0] if len(implied) == 1 else op.defaults[name]
-            if name not in signature.options and not self._scope.same_value(name, value, options[name]):
+            if name not in signature.options and not self._claim.same_value(name, value, options[name]):
                 refusal = NotImplementedError if self.supports is None or role == "forward" else TypeError
                 raise refusal(f"your {role} has no parameter {name}")
         try:
@@ -141,10 +141,10 @@ class UserBackend(ForeignBackend):
         notes += [f"Its convention: {self.convention!r}."] if self._given_convention else []
         signature, claimed = self._forward or self._vjp, (self.supports and self.supports.options) or {}
         if signature and (
-            left := [name for name in self._scope.op.options if name not in (*signature.options, *claimed)]
+            left := [name for name in self._claim.op.options if name not in (*signature.options, *claimed)]
         ):
             notes.append(f"It has no parameter for {', '.join(left)}, so only the default was tried.")
-        if "gradient" not in self.checks and self._scope.op.operands:
+        if "gradient" not in self.checks and self._claim.op.operands:
             notes.append("No vjp was given, so the gradient was not checked.")
         if "forward" not in self.checks:
             notes.append("No forward was given, so the vjp got the reference's outputs.")

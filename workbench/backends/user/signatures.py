@@ -3,14 +3,12 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from workbench.core.arrays import Array, namespace
-
-if TYPE_CHECKING:
-    from workbench.operations.operation import Operation
+from workbench.operations.operation import Operation
 
 VJP_SIGNATURE = "vjp(inputs, outputs, cotangents, **options)"
 POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
@@ -57,17 +55,13 @@ def require_callable(function: Any, role: str, expected: str) -> None:
         raise TypeError(f"{role} must be a function, {expected}, not {type(function).__name__}")
 
 
-def required_operands(op: "Operation") -> int:
-    return sum(operand.role != "addend" for operand in op.operands)
-
-
-def forward_signature(function: Callable[..., Any], op: "Operation") -> Signature:
+def forward_signature(function: Callable[..., Any], op: Operation) -> Signature:
     operands = [operand.name + "=None" * (operand.role == "addend") for operand in op.operands]
     options = [name if value is Parameter.empty else f"{name}={value!r}" for name, value in op.defaults.items()]
     expected = f"forward({', '.join([*operands, *['*'] * bool(options), *options])}) for {op.name}"
     require_callable(function, "forward", expected)
     signature = Signature(function, list(op.options))
-    signature.require(required_operands(op), len(op.operands), "forward", expected)
+    signature.require(op.required_operands, len(op.operands), "forward", expected)
     if any(value is Parameter.empty and name not in signature.options for name, value in op.defaults.items()):
         raise TypeError(f"forward must be callable as {expected}")
     return signature
@@ -80,25 +74,25 @@ def vjp_signature(function: Callable[..., Any], options: Sequence[str]) -> Signa
     return signature
 
 
-def takes_addend(signature: Signature, op: "Operation") -> bool:
+def takes_addend(signature: Signature, op: Operation) -> bool:
     """An optional third parameter, such as NumPy's `out`, is the addend only beside `beta`."""
-    count = required_operands(op)
+    count = op.required_operands
     return count < len(op.operands) and (
         signature.fewest > count or (signature.most > count and "beta" in signature.options)
     )
 
 
 def call_forward(
-    function: Callable[..., Any] | Signature, op: "Operation", inputs: Sequence[Array], options: Mapping
+    function: Callable[..., Any] | Signature, op: Operation, inputs: Sequence[Array], options: Mapping
 ) -> Any:
     """Whatever it returns. `function` may be a Signature, which saves reading it again."""
     signature = function if isinstance(function, Signature) else forward_signature(function, op)
-    return signature.call(inputs if takes_addend(signature, op) else inputs[: required_operands(op)], options)
+    return signature.call(inputs if takes_addend(signature, op) else inputs[: op.required_operands], options)
 
 
 def call_vjp(
     function: Callable[..., Any] | Signature,
-    op: "Operation",
+    op: Operation,
     inputs: Sequence[Array],
     outputs: Sequence[Array],
     cotangents: Sequence[Array | None],

@@ -57,7 +57,7 @@ class Witnesses:
         self.inputs, self.cotangents = tuple(map(lift, inputs)), tuple(map(lift, cotangents))
         shapes = [x.shape for x in inputs]
         self.batches, self.batch = op.batches(shapes, options), op.contract(shapes, self.dtype, options)[0]
-        self.forward = op.smooth_near(outputs, options) or (lambda *x: op.forward(self.scipy, x, options)[0])
+        self.forward = op.smooth_near(outputs, options) or (lambda *x: self.scipy.forward(op, x, options)[0])
         self.outputs = self.forward(*self.inputs)
         self.gradients = self._rule(self.inputs, self.outputs, self.cotangents)
         self.rounding = op.rounding(self.inputs, options)
@@ -87,7 +87,7 @@ class Witnesses:
         return np.max(sizes, axis=0)
 
     def _rule(self, inputs: tuple, outputs: tuple, cotangents: tuple) -> tuple:
-        return self.op.backward(self.scipy, inputs, outputs, cotangents, self.needs, self.options)
+        return self.scipy.backward(self.op, inputs, outputs, cotangents, self.needs, self.options)
 
     def _jitter(self, arrays: Sequence, eps: float, magnitudes: Sequence | None = None) -> tuple:
         def move(x: np.ndarray, magnitude: np.ndarray) -> np.ndarray:
