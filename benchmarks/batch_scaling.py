@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from workbench import ops
 from workbench.frameworks.libraries import as_tuple
 from workbench.operations import catalogue
 from workbench.operations.operation import Operation
@@ -23,10 +24,11 @@ BEYOND_THE_CACHES = 150_000
 def calls(op: Operation, backend: str, count: int) -> Iterator[Callable[[], object]]:
     problem = Problem(op, np.dtype(np.float32), 8, count)
     inputs, options = problem.inputs, {**problem.options, "backend": backend}
-    yield lambda: op(*inputs, **options)
+    function = getattr(ops, op.name)
+    yield lambda: function(*inputs, **options)
     if inputs:
-        outputs = as_tuple(op(*inputs, **options))
-        yield lambda: op.vjp(inputs, outputs, outputs, **options)
+        outputs = as_tuple(function(*inputs, **options))
+        yield lambda: function.vjp(inputs, outputs, outputs, **options)
 
 
 def extra_mib(call: Callable[[], object]) -> float:

@@ -10,6 +10,7 @@ from unittest import mock
 
 import numpy as np
 
+from workbench import ops
 from workbench.backends.cpu import products, solvers
 from workbench.operations import catalogue
 from workbench.timing.clock import Timed, interleave
@@ -27,7 +28,7 @@ def library_over_lanes(module: object, problem: Problem) -> float:
     def call(in_lanes: bool) -> None:
         with mock.patch.object(module, "suits_lanes", answers[in_lanes]):
             for _ in range(max(64 // problem.batch, 1)):  # patching takes time too
-                problem.op(*problem.inputs, backend="cpu")
+                getattr(ops, problem.op.name)(*problem.inputs, backend="cpu")
 
     entries = [Timed(functools.partial(call, in_lanes)) for in_lanes in (False, True)]
     for entry in entries:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from workbench import ops
 from workbench.backends.scipy import ScipyBackend
 from workbench.cases.plan import Planner
 from workbench.operations import catalogue
@@ -11,6 +12,11 @@ OPERATIONS = catalogue.operations()
 
 def names(condition=lambda op: True):
     return [op.name for op in OPERATIONS if condition(op)]
+
+
+def public(op):
+    """The function in `wb.ops` of this record."""
+    return getattr(ops, op.name)
 
 
 def as_tuple(outputs):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import as_tuple, planner, random_like
+from tests.support import as_tuple, planner, public, random_like
 from workbench import ops
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
@@ -69,9 +69,9 @@ def test_gradients_agree(name, dtype, n, own_backend):
     for options in plan.option_sets[:: 1 if n == 5 else 5]:
         case = plan.case((n, n + 1, 3), shared_last, options=options)
         inputs, _ = case.build()
-        outputs = as_tuple(case.op(*inputs, backend=own_backend, **case.options))
+        outputs = as_tuple(public(case.op)(*inputs, backend=own_backend, **case.options))
         cotangents = [random_like(y, case.rng("test")) for y in outputs]
-        ours = case.op.vjp(inputs, outputs, cotangents, backend=own_backend, **case.options)
+        ours = public(case.op).vjp(inputs, outputs, cotangents, backend=own_backend, **case.options)
 
         tensors = leaves(inputs)
         IN_TORCH[name](*tensors, **case.options).backward(torch.tensor(cotangents[0]))

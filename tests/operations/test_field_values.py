@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import workbench as wb
-from tests.support import as_tuple, names, planner
+from tests.support import as_tuple, names, planner, public
 from workbench import backends, ops
 from workbench.cases.layouts import arrange
 from workbench.cases.plan import STRIDED
@@ -19,7 +19,10 @@ NAN = np.nan
 
 def run_in_layout(op, inputs, layout, backend, **options):
     place = backends.get(backend).place_with_layout
-    return [to_numpy(x) for x in as_tuple(op(*(place(arrange(x, layout)) for x in inputs), backend=backend, **options))]
+    return [
+        to_numpy(x)
+        for x in as_tuple(public(op)(*(place(arrange(x, layout)) for x in inputs), backend=backend, **options))
+    ]
 
 
 @pytest.mark.parametrize("name", names(lambda op: op.operands))
@@ -244,8 +247,10 @@ def test_inputs_stay_and_outputs_are_new_and_written(name, backend):
     for x in inputs:
         x.flags.writeable = False
     with backends.get(backend).guarded():
-        outputs = as_tuple(case.op(*inputs, backend=backend, **case.options))
-        gradients = [x for x in case.op.vjp(inputs, outputs, outputs, backend=backend, **case.options) if x is not None]
+        outputs = as_tuple(public(case.op)(*inputs, backend=backend, **case.options))
+        gradients = [
+            x for x in public(case.op).vjp(inputs, outputs, outputs, backend=backend, **case.options) if x is not None
+        ]
     assert [x.tobytes() for x in inputs] == [x.tobytes() for x in case.build()[0]]
     assert all(np.isfinite(x).all() and x.flags.writeable for x in (*outputs, *gradients))
     assert not any(np.shares_memory(x, y) for x, y in itertools.combinations((*inputs, *outputs, *gradients), 2))

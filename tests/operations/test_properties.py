@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import workbench as wb
-from tests.support import as_tuple, names, planner, random_like
+from tests.support import as_tuple, names, planner, public, random_like
 from workbench import backends, ops
 from workbench.cases.plan import STRIDED
 from workbench.checks.runner import judge
@@ -58,11 +58,11 @@ def test_any_case_agrees_with_the_reference(name, kernel_backend, data):
 def test_a_vjp_is_linear_and_reads_none_as_zero(name, kernel_backend, data, weight):
     case = data.draw(cases(name, ("float64", "complex128")))
     inputs, options, rng = case.build()[0], {**case.options, "backend": kernel_backend}, case.rng("test")
-    outputs = as_tuple(case.op(*inputs, **options))
+    outputs = as_tuple(public(case.op)(*inputs, **options))
     first, second = ([random_like(y, rng) for y in outputs] for _ in range(2))
     mixed = [None if x is None else weight * x + y for x, y in zip(first, second, strict=True)]
     results = [
-        case.op.vjp(inputs, outputs, cotangents, **options)
+        public(case.op).vjp(inputs, outputs, cotangents, **options)
         for cotangents in (first, second, mixed, [None] * len(outputs))
     ]
     for x, of_first, of_second, of_mixed, of_none in zip(inputs, *results, strict=True):

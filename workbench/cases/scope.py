@@ -21,7 +21,7 @@ class Scope(Claim):
     def __init__(self, op: Operation, claim: Claim | None = None, *, with_lists: bool = False) -> None:
         """Without a claim it is the whole operation.
 
-        Few functions take a pointer-array batch, so a claim includes the "list" layout only `with_lists`.
+        Few functions take a pointer-array batch, so a claim has the "list" layout only `with_lists`.
         """
         self.is_whole, claim = claim is None, claim or Claim(op)
         layouts = list(claim.layouts or (name for name in LAYOUTS if name != "list"))
@@ -30,7 +30,7 @@ class Scope(Claim):
         super().__init__(op, claim.supports, claim.values, claim.counts, layouts)
 
     def dimensions(self, wanted: Dimensions) -> Dimensions:
-        """The nearest sizes that are claimed. Those that differ stay different where there is room, and so rectangular."""
+        """The nearest sizes that are claimed. Those that differ stay different where there is room."""
         step, most = self.supports.multiple_of, self.supports.max_size
         counts, count = {0: 0}, 0
         for size in sorted(set(wanted) - {0}):

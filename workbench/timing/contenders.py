@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench import backends
+from workbench import backends, ops
 from workbench.backends.user.signatures import call_forward, call_vjp, forward_signature, vjp_signature
 from workbench.core import dtypes
 from workbench.core.arrays import Array, conj
@@ -52,7 +52,7 @@ class Contender(ABC):
 
     def _given_outputs(self, problem: Problem, vjp: Callable[[tuple, tuple], Any]) -> Pullback:
         """For a VJP that takes the outputs as arguments, whoever computed them."""
-        outputs = as_tuple(problem.op(*problem.inputs, **problem.options))
+        outputs = as_tuple(getattr(ops, problem.op.name)(*problem.inputs, **problem.options))
         cotangents = problem.cotangents(outputs)
         return Pullback(functools.partial(vjp, self.put(outputs), self.put(cotangents)), outputs, cotangents)
 
@@ -65,11 +65,11 @@ class PublicCall(Contender):
     def forward(self, problem: Problem, inputs: tuple) -> Callable[[], Any]:
         # On a GPU, raising for a failure would mean waiting for it within the call.
         with_info = problem.op.can_fail and self.arrays.device == "gpu"
-        call = functools.partial(problem.op, *inputs, backend=self.backend, **problem.options)
+        call = functools.partial(getattr(ops, problem.op.name), *inputs, backend=self.backend, **problem.options)
         return (lambda: call(return_info=True)[:-1]) if with_info else call
 
     def vjp(self, problem: Problem, inputs: tuple) -> Pullback:
-        vjp = functools.partial(problem.op.vjp, inputs, backend=self.backend, **problem.options)
+        vjp = functools.partial(getattr(ops, problem.op.name).vjp, inputs, backend=self.backend, **problem.options)
         return self._given_outputs(problem, vjp)
 
 

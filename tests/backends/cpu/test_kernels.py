@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import workbench as wb
-from tests.support import as_tuple, planner, random_like
+from tests.support import as_tuple, planner, public, random_like
 from workbench import ops
 from workbench.backends.cpu import native, solvers
 from workbench.backends.cpu.backend import CpuBackend
@@ -42,10 +42,10 @@ def test_a_matrix_gets_the_same_bits_whatever_its_neighbours(name, dtype, cpu):
         for family in families_for(op.structure, plan.dtype)
     ]
     inputs = [np.concatenate(arrays) for arrays in zip(*built, strict=True)]
-    together = op(*inputs, return_info=True, backend=cpu)
+    together = public(op)(*inputs, return_info=True, backend=cpu)
     assert together[-1].any()
     for index in range(len(inputs[0])):
-        alone = op(*(x[index] for x in inputs), return_info=True, backend=cpu)
+        alone = public(op)(*(x[index] for x in inputs), return_info=True, backend=cpu)
         for got, expected in zip(together, alone, strict=True):
             assert_array_equal(got[index], expected)
 
@@ -63,9 +63,11 @@ def check_unrolled(name, dtype, n, sides, backend):
         results = []
         for count in (37, native.LEAST_UNROLLED_BATCH + 37):
             inputs = tuple(np.resize(x, (count, *x.shape[1:])) for x in broken)
-            *outputs, info = plan.op(*inputs, return_info=True, backend=backend, **options)
+            *outputs, info = public(plan.op)(*inputs, return_info=True, backend=backend, **options)
             cotangents = tuple(np.resize(random_like(y[:37], np.random.default_rng(0)), y.shape) for y in outputs)
-            results.append([*outputs, info, *plan.op.vjp(inputs, outputs, cotangents, backend=backend, **options)])
+            results.append(
+                [*outputs, info, *public(plan.op).vjp(inputs, outputs, cotangents, backend=backend, **options)]
+            )
         for general, unrolled in zip(*results, strict=True):
             allowed = 100 * dtypes.eps(plan.dtype) * np.nanmax(abs(general))
             assert_allclose(unrolled, np.resize(general, unrolled.shape), rtol=0, atol=allowed)
@@ -103,7 +105,7 @@ def test_a_non_finite_factor_is_found_whatever_it_is_multiplied_by(place, sides,
     calls = [(ops.trsm, (a, b), {"lower": lower, "trans": trans}) for lower in (False, True) for trans in "NT"]
     calls += [(ops.lu_solve, (a, np.arange(n), b), {"trans": trans}) for trans in "NT"]
     for op, inputs, options in calls:
-        got, expected = (op(*inputs, return_info=True, backend=name, **options) for name in (cpu, "scipy"))
+        got, expected = (public(op)(*inputs, return_info=True, backend=name, **options) for name in (cpu, "scipy"))
         assert_array_equal(got[1], expected[1])
         assert_allclose(got[0], expected[0], atol=1e-14)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.support import as_tuple, names, planner, random_like
+from tests.support import as_tuple, names, planner, public, random_like
 from workbench import ops
 from workbench.backends.cpu import pieces, streaming
 
@@ -30,9 +30,9 @@ def test_pieces_cover_the_batch_once(batch, items):
 
 
 def forward_and_vjp(op, inputs, backend, options, needs=None):
-    outputs = as_tuple(op(*inputs, backend=backend, **options))
+    outputs = as_tuple(public(op)(*inputs, backend=backend, **options))
     cotangents = tuple(random_like(y, np.random.default_rng(0)) for y in outputs)
-    return *outputs, *op.vjp(inputs, outputs, cotangents, needs=needs, backend=backend, **options)
+    return *outputs, *public(op).vjp(inputs, outputs, cotangents, needs=needs, backend=backend, **options)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "complex128"])
@@ -67,11 +67,11 @@ def extra_bytes(name, count, shared, backend):
     inputs = tuple(
         x[0] if shared and place == 0 else np.resize(x, (count, *x.shape[1:])) for place, x in enumerate(inputs)
     )
-    outputs = as_tuple(plan.op(*inputs, backend=backend, **options))
-    plan.op.vjp(inputs, outputs, outputs, backend=backend, **options)
+    outputs = as_tuple(public(plan.op)(*inputs, backend=backend, **options))
+    public(plan.op).vjp(inputs, outputs, outputs, backend=backend, **options)
     tracemalloc.start()
     try:
-        results = plan.op.vjp(inputs, outputs, outputs, backend=backend, **options)
+        results = public(plan.op).vjp(inputs, outputs, outputs, backend=backend, **options)
         return tracemalloc.get_traced_memory()[1] - sum(x.nbytes for x in results if x is not None)
     finally:
         tracemalloc.stop()
