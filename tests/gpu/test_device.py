@@ -14,8 +14,8 @@ from numpy.testing import assert_array_equal
 from workbench import BackendUnavailable, backends
 from workbench.core.arrays import to_numpy
 from workbench.core.errors import KernelError
-from workbench.gpu.emulator.host_compiler import find_compiler
 from workbench.gpu.views import pointer
+from workbench.host.compiler import find_compiler
 from workbench.host.kernel import Kernel
 
 ROOT = Path(__file__).parents[2]
@@ -104,7 +104,7 @@ def assert_inverts(process):
 
 
 def test_the_fibers_for_other_processors(tmp_path, emulator):
-    assert_inverts(start(tmp_path, CXX=" ".join([*find_compiler(), "-DWB_PORTABLE_FIBERS"])))
+    assert_inverts(start(tmp_path, CXX=" ".join([*find_compiler().command, "-DWB_PORTABLE_FIBERS"])))
 
 
 def test_the_cache_survives_racing_processes_and_damaged_files(tmp_path, emulator):

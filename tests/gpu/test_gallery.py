@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.gpu.emulator.supervised_compiler import supervised_compiler
+from workbench.host.compiler import find_compiler
 
 GALLERY = Path(__file__).with_name("gallery.cu")
 
@@ -32,7 +32,7 @@ def exhibits():
 def can_be_seen(exhibit):
     """Clang copies a vector without checking its alignment, as docs/your-cuda.md says."""
     copies_a_vector = exhibit.kind == "misaligned" and exhibit.name.startswith("vector")
-    return not (copies_a_vector and not wb.backends.why_unavailable("emulator") and supervised_compiler().is_clang)
+    return not (copies_a_vector and not wb.backends.why_unavailable("emulator") and find_compiler().is_clang)
 
 
 EXHIBITS = list(exhibits())

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import workbench as wb
-from workbench.gpu.nvidia.module_nvrtc import compile_for_gpu
+from workbench.gpu.nvidia.user_source import compile_for_gpu
 
 HERE = Path(__file__).parent
 CODE = """#include <cstdint>
@@ -59,7 +59,7 @@ def test_nvrtc_compiles_it_with_the_signature_that_the_emulator_sees(source, nam
     except wb.BackendUnavailable as error:
         pytest.skip(str(error))
     emulated = module.get_function(name)._emulated(True)
-    assert details["codes"] == emulated._exported.codes
+    assert details["codes"] == emulated.exported.codes
     assert details["sizes"] == [8 if found.depth else found.size for found in emulated.signature.parameters]
 
 

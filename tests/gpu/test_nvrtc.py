@@ -51,7 +51,7 @@ def test_every_kernel_compiles_with_the_signature_that_the_emulator_sees(file, a
     for kernel in kernels:
         compiled = compiler.get(kernel)
         assert compiled.path.read_bytes().startswith(b"\x7fELF")
-        assert compiled.details["sizes"] == device.load(device.compiler.get(kernel)).parameter_sizes
+        assert compiled.details["sizes"] == device.load(kernel).parameter_sizes
         if re.search(r"Team<.*?, (4|8|16),", kernel.expression):
             assert compiled.details["spilled_bytes"] == 0, kernel
 

@@ -17,14 +17,9 @@ class EmulatorBackend(KernelBackend):
 
     def __init__(self, sources: Path = KERNELS / "cuda", checked: bool = False) -> None:
         """With `checked`, a stray access, a race or a divergent barrier raises KernelFault."""
-        self.checked = checked
+        self.checked, self.device = checked, Emulator(sources, checked)
         if checked:
-            from workbench.gpu.emulator.checked import CheckedEmulator
-
-            self.device = CheckedEmulator(sources)
             self.description = "our .cu kernels, executed on the host with every memory access checked; no GPU was used"
-        else:
-            self.device = Emulator(sources)
 
     def __reduce__(self) -> tuple[type, tuple[Path, bool]]:
         return type(self), (self.device.compiler.sources, self.checked)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from workbench.backends import launches
 from workbench.backends.base import Backend
 from workbench.backends.launches.teams import LARGEST_SMALL
 from workbench.core.arrays import Array
-from workbench.gpu.device import Device, Loaded
-from workbench.gpu.marshal import Argument
-from workbench.host.cache import Compiled, Progress
+from workbench.gpu.device import Device
+from workbench.gpu.packing import Argument
+from workbench.host.cache import Progress
 from workbench.host.kernel import Kernel
 
 if TYPE_CHECKING:
@@ -45,11 +45,11 @@ class KernelBackend(Backend):
         self.device.compiler.prepare(self.kernels_for(calls), progress)
 
     def kernels_for(self, calls: Iterable[Callable[[Backend], object]]) -> list[Kernel]:
-        """The launches that these calls would make, found by a rehearsal in which no kernel runs."""
-        understudy, recorder = copy.copy(self), _Recorder(self.device)
-        understudy.device, understudy.xp = recorder, np
+        """Returns the kernels that these calls would launch, found by a dry run in which none is compiled or run."""
+        dry_run, recorder = copy.copy(self), _Recorder(self.device)
+        dry_run.device, dry_run.xp = recorder, np
         for call in calls:
-            call(understudy)
+            call(dry_run)
         return recorder.launched
 
     def provenance(self) -> dict[str, str]:
@@ -62,10 +62,13 @@ class KernelBackend(Backend):
 
 
 class _Recorder(Device):
+    """Takes a device's place in a dry run, and lists the kernels that are launched."""
+
     xp = np
 
     def __init__(self, device: Device) -> None:
         super().__init__(device.compiler)
+        self.warp_size = device.warp_size
         self.launched: list[Kernel] = []
 
     def launch(self, kernel: Kernel, blocks: int, threads: int, *arguments: Argument) -> None:
@@ -73,10 +76,12 @@ class _Recorder(Device):
             self.launched.append(kernel)
 
     def address(self, array: Array) -> int:
-        return 2**48
+        return 2**48  # far enough from 0 that a reversed view's address is not negative
 
-    def load(self, compiled: Compiled) -> Loaded:
-        raise AssertionError("a rehearsal loads nothing")
+    def load(self, *kernel: Any, **named: Any) -> NoReturn:
+        raise AssertionError("a dry run loads nothing")
+
+    load_from = load
 
     def library_eig(self, a: Array) -> tuple[Array, ...]:
         v = np.empty(a.shape, np.promote_types(a.dtype, np.complex64))

@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 
 from workbench.core.errors import BackendUnavailable, KernelError
+from workbench.gpu.emulator.faults import Context
 from workbench.gpu.emulator.lines import line_table
-from workbench.gpu.emulator.program import Program
-from workbench.gpu.nvidia.module_nvrtc import compile_for_gpu
-from workbench.gpu.source.preprocessing import EMULATED_ARCHITECTURE, Source
+from workbench.gpu.nvidia.user_source import compile_for_gpu
+from workbench.gpu.program import Program
+from workbench.gpu.source.preprocessing import EMULATED_ARCHITECTURE
 from workbench.gpu.source.tokens import Place
 
 _GLOBAL = {
@@ -30,8 +31,9 @@ _RESOURCES = {"registers": "registers", "spilled_bytes": "spilled_bytes", "stati
 LABEL = "counts, not times"
 
 
-def cost_table(sites: list[dict[str, Any]], library: Path, source: Source) -> pd.DataFrame:
-    table, by_line = line_table(library), defaultdict[Place, Counter](Counter)
+def cost_table(sites: list[dict[str, Any]], context: Context) -> pd.DataFrame:
+    """Sums the supervisor's counts by line of the user's source."""
+    source, table, by_line = context.source, line_table(context.library), defaultdict[Place, Counter](Counter)
     for site in sites:
         places = table.places(site["chain"], source.owns) or [Place("unknown", 0)]
         columns = _SHARED if site["shared"] else _GLOBAL

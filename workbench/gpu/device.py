@@ -1,35 +1,60 @@
-"""What the launch code needs of a place to run kernels. The GPU and the emulator differ in nothing else."""
+"""A place where kernels run, ours and users' alike. A GPU and the emulator differ in nothing else."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.core.arrays import Array, Shape
 from workbench.core.errors import KernelError
-from workbench.gpu.marshal import Argument, marshal
-from workbench.host.cache import Compiled, Compiler
+from workbench.gpu.limits import LARGEST_GRID, MOST_THREADS, Shape3
+from workbench.gpu.packing import Argument
+from workbench.gpu.program import Program
+from workbench.gpu.source.request import Request
+from workbench.host.cache import Compiler
 from workbench.host.kernel import Kernel
 
-MAX_BLOCKS, MAX_THREADS = 2**31 - 1, 1024
+MOST_BLOCKS = LARGEST_GRID[0]
 POISON = 0xFF
 """A byte that, repeated, is NaN in every floating type."""
 GUARD_BYTES = 512
 
 
-class Loaded(NamedTuple):
-    parameter_sizes: Sequence[int]
-    run: Callable[[int, int, list[bytes]], None]
-    """Takes the blocks, the threads in each, and the arguments."""
+class Launch(NamedTuple):
+    """The configuration of one launch, as `<<<grid, block, shared_bytes>>>` gives it in CUDA."""
+
+    grid: Shape3
+    block: Shape3
+    shared_bytes: int = 0
+    allowed_shared_bytes: int = 0
+    """The kernel's `max_dynamic_shared_size_bytes`, or 0 for the default."""
+    timeout: float | None = 600.0
+    """CPU seconds for one block, where it is supervised. One of ours may factorise a whole large matrix."""
+
+
+class Loaded(ABC):
+    """A kernel that a device has compiled and loaded."""
+
+    variables: Collection[str] = ()
+    """The program's variables that each launch copies to the device and back. They must have values by then."""
+
+    @abstractmethod
+    def launch(self, launch: Launch, arguments: Sequence[Any]) -> None:
+        """Checks the arguments against the kernel's compiled signature, and runs it."""
 
 
 class Device(ABC):
+    """Compiles, loads and launches kernels. A new kind of device implements the four abstract methods."""
+
     xp: ModuleType
+    """The array library in whose memory its kernels work."""
     eig_library: str
+    warp_size = 32
+    """The threads that run together, and can exchange values by shuffles."""
 
     def __init__(self, compiler: Compiler) -> None:
         self.compiler = compiler
@@ -37,30 +62,29 @@ class Device(ABC):
         self._guarded: list[Array] | None = None
 
     @abstractmethod
-    def load(self, compiled: Compiled) -> Loaded: ...
+    def load(self, kernel: Kernel) -> Loaded:
+        """Loads one of our kernels, from the compiler's folder of sources."""
+
+    @abstractmethod
+    def load_from(self, program: Program, request: Request) -> Loaded:
+        """Loads a kernel from a user's source."""
 
     @abstractmethod
     def address(self, array: Array) -> int: ...
 
     @abstractmethod
     def library_eig(self, a: Array) -> tuple[Array, ...]:
-        """`(w, v, info)` in the library's own normalisation, for the sizes that our kernel leaves to it."""
+        """Returns `(w, v, info)` in the library's own normalisation, for the sizes that our kernel leaves to it."""
 
     def launch(self, kernel: Kernel, blocks: int, threads: int, *arguments: Argument) -> None:
+        """Runs one of our kernels, whose grids and blocks all have one dimension."""
         if blocks == 0:
             return
-        if not (0 < blocks <= MAX_BLOCKS and 0 < threads <= MAX_THREADS):
+        if not (0 < blocks <= MOST_BLOCKS and 0 < threads <= MOST_THREADS):
             raise ValueError(f"no GPU can run {kernel.expression} as {blocks} blocks of {threads} threads")
-        self.run(kernel, blocks, threads, arguments)
-
-    def run(self, kernel: Kernel, blocks: int, threads: int, arguments: Sequence[Argument]) -> None:
-        if kernel not in self._loaded:
-            self._loaded[kernel] = self.load(self.compiler.get(kernel))
-        sizes, run = self._loaded[kernel]
-        try:
-            run(blocks, threads, marshal(kernel, sizes, arguments))
-        except KernelError as error:
-            raise KernelError(f"{kernel.expression}: {error}") from None
+        if (loaded := self._loaded.get(kernel)) is None:
+            loaded = self._loaded[kernel] = self.load(kernel)
+        loaded.launch(Launch((blocks, 1, 1), (threads, 1, 1)), arguments)
 
     def empty(self, shape: Shape, dtype: np.dtype) -> Array:
         if self._guarded is None or 0 in shape:

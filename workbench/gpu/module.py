@@ -7,7 +7,7 @@ import re
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -15,12 +15,14 @@ from workbench.core.arrays import is_cupy
 from workbench.core.errors import BackendUnavailable, KernelError
 from workbench.frameworks.cupy import has_driver, import_cupy
 from workbench.gpu import limits
-from workbench.gpu.emulator.emulated import Emulated, Exported
-from workbench.gpu.emulator.program import Program
-from workbench.gpu.emulator.supervisor import Launch, Settings
-from workbench.gpu.emulator.variables import Variables
-from workbench.gpu.nvidia.module_on_gpu import OnGpu
-from workbench.gpu.signature import Parameter
+from workbench.gpu.device import Device, Launch, Loaded
+from workbench.gpu.emulator.building import build_variable, find_function
+from workbench.gpu.emulator.device import Emulator
+from workbench.gpu.emulator.loading import load_library
+from workbench.gpu.emulator.supervised import UserFunction
+from workbench.gpu.nvidia.device import Gpu
+from workbench.gpu.packing import Parameter
+from workbench.gpu.program import Program
 from workbench.gpu.source.preprocessing import Source
 from workbench.gpu.source.request import function_names
 from workbench.gpu.source.rewriting import variable_names
@@ -56,9 +58,8 @@ class CudaModule:
 
     def _begin(self, source: Source, checked: bool, timeout: float | None, identity: str) -> None:
         self.checked, self.timeout, self._identity = checked, timeout, identity
-        self._program, self._variables = Program(source), Variables()
-        self._emulated: dict[tuple[str, bool], Emulated] = {}
-        self._on_gpu: dict[tuple[str, int], OnGpu] = {}
+        self._program = Program(source)
+        self._loaded: dict[tuple[str, Device], Loaded] = {}
 
     def get_function(self, name: str) -> "CudaKernel":
         """A `__global__` function, named as in C++: `"sgemm<32>"`, `"ns::scale"`."""
@@ -81,11 +82,11 @@ class CudaModule:
         outline = self._program.outline
         if name not in variable_names(outline, outline.declarations):
             raise ValueError(f"{self._title} has no variable {name!r} that can be set")
-        depth, kind, scalar, size = Exported.load(self._program.build_variable(name), self._variables).codes
-        if name not in self._variables.memory:
+        variables = self._program.variables
+        declared = Parameter.decode(name, load_library(build_variable(self._program, name), variables).codes)
+        if name not in variables.memory:
             raise TypeError(f"{name} is a C++ object, which Python cannot read")
-        dtype = Parameter(name, depth, chr(kind), scalar, size).dtype
-        return self._variables.memory[name].view(np.uint8 if depth or dtype is None else dtype)
+        return variables.memory[name].view(np.uint8 if declared.depth or declared.dtype is None else declared.dtype)
 
     @property
     def _title(self) -> str:
@@ -96,23 +97,29 @@ class CudaModule:
         return f"<CudaModule {self._title}{', checked' * self.checked}: {kernels}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _revive, (self._identity, self._program.source, self.checked, self.timeout, self._variables.snapshot())
+        return _unpickle, (
+            self._identity,
+            self._program.source,
+            self.checked,
+            self.timeout,
+            self._program.variables.snapshot(),
+        )
 
 
 @functools.lru_cache(maxsize=8)
-def _revived(identity: str) -> CudaModule:
+def _module_in_this_process(identity: str) -> CudaModule:
     """A worker may be sent the same module with every case, and should read its source only once."""
     return CudaModule.__new__(CudaModule)
 
 
-def _revive(
+def _unpickle(
     identity: str, source: Source, checked: bool, timeout: float | None, variables: dict[str, bytes]
 ) -> CudaModule:
-    module = _revived(identity)
+    module = _module_in_this_process(identity)
     if not hasattr(module, "_program"):
         module._begin(source, checked, timeout, identity)
     module.checked, module.timeout = checked, timeout
-    module._variables.restore(variables)
+    module._program.variables.restore(variables)
     return module
 
 
@@ -161,34 +168,35 @@ class _Function:
 
     def __init__(self, module: CudaModule, name: str) -> None:
         self.module, self.name = module, name
-        self._request = module._program.request(name, self._is_kernel)
+        self._request = find_function(module._program, name, self._is_kernel)
 
-    def _emulated(self, instrumented: bool) -> Emulated:
-        module, key = self.module, (self.name, instrumented)
-        if key not in module._emulated:
-            module._emulated[key] = Emulated(module._program, module._variables, self._request, instrumented)
-        return module._emulated[key]
+    def _on(self, device: Device) -> Loaded:
+        """Returns the function as loaded on this device, which compiles it the first time."""
+        module, key = self.module, (self.name, device)
+        if key not in module._loaded:
+            loaded = device.load_from(module._program, self._request)
+            for name in loaded.variables:
+                module.get_global(name)  # gives it its initial value
+            module._loaded[key] = loaded
+        return module._loaded[key]
 
-    def _emulate(
-        self, args: Sequence[Any], launch: Launch | None = None, allowed_shared: int = 0, counts: bool = False
-    ) -> Any:
-        """What the function returns, or with `counts` what it cost."""
-        module = self.module
-        emulated = self._emulated(module.checked or counts)
-        settings = Settings(module.timeout or 0, allowed_shared, module.checked or counts, module.checked, counts)
-        result, costs = emulated.run(args, launch, settings)
-        if not counts:
-            return result
+    def _emulated(self, checked: bool) -> UserFunction:
+        return cast(UserFunction, self._on(_emulator(checked)))
+
+    def _count(self, args: Sequence[Any], launch: Launch | None) -> "pd.DataFrame":
+        """Runs the checked build, which sees every access, and returns the memory traffic of each line."""
         from workbench.gpu.costs import cost_table
 
-        return cost_table(costs, emulated.built.path, emulated.source)
+        module, function = self.module, self._emulated(checked=True)
+        outcome = function.run(args, launch, module.timeout, finds_races=module.checked, counts=True)
+        return cost_table(outcome.costs, function.context)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_request"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._request = self.module._program.request(self.name, self._is_kernel)
+        self._request = find_function(self.module._program, self.name, self._is_kernel)
 
     def __repr__(self) -> str:
         return (
@@ -203,44 +211,33 @@ class CudaKernel(_Function):
 
     def __call__(self, grid: Any, block: Any, args: Sequence[Any] = (), *, shared_mem: int = 0) -> None:
         """Arrays are updated in place. After a fault on the emulator they are as they were."""
-        launch, allowed = self._launch(grid, block, args, shared_mem)
-        if _has_cupy_arrays(args):
-            self._for_the_gpu().run(args, launch, allowed, self.module._variables)
-        else:
-            self._emulate(args, launch, allowed)
+        launch = self._launch(grid, block, args, shared_mem)
+        device = _current_gpu() if _has_cupy_arrays(args) else _emulator(self.module.checked)
+        self._on(device).launch(launch, args)
 
     def cost(self, grid: Any, block: Any, args: Sequence[Any] = (), *, shared_mem: int = 0) -> "pd.DataFrame":
         """Launches it on the emulator, and counts each source line's memory traffic. These are counts, not times."""
         from workbench.gpu.costs import with_resources
 
-        launch, allowed = self._launch(grid, block, args, shared_mem)
+        launch = self._launch(grid, block, args, shared_mem)
         _require_numpy(args, "cost() counts on the emulator")
-        return with_resources(self._emulate(args, launch, allowed, counts=True), self.module._program, self.name)
+        return with_resources(self._count(args, launch), self.module._program, self.name)
 
     def _builds_for_the_gpu(self) -> bool:
         try:
-            self._for_the_gpu()
+            self._on(_current_gpu())
         except (KernelError, BackendUnavailable):
             return False
         return True
 
-    def _for_the_gpu(self) -> OnGpu:
-        module, key = self.module, (self.name, import_cupy().cuda.runtime.getDevice())
-        if key not in module._on_gpu:
-            on_gpu = OnGpu(module._program, self.name)
-            for name in on_gpu.symbols:
-                module.get_global(name)  # gives it its initial value
-            module._on_gpu[key] = on_gpu
-        return module._on_gpu[key]
-
-    def _launch(self, grid: Any, block: Any, args: Sequence[Any], shared_mem: int) -> tuple[Launch, int]:
+    def _launch(self, grid: Any, block: Any, args: Sequence[Any], shared_mem: int) -> Launch:
         if not isinstance(args, tuple | list):
             raise TypeError(f"the arguments of {self.name} must be in a tuple, as in kernel(grid, block, (a, n))")
         grid, block = limits.three_extents("grid", grid), limits.three_extents("block", block)
         if reason := limits.why_refused(grid, block):
             raise ValueError(f"a GPU would refuse to launch {self.name}: {reason}")
         allowed = limits.byte_count("max_dynamic_shared_size_bytes", self.max_dynamic_shared_size_bytes)
-        return Launch(grid, block, limits.byte_count("shared_mem", shared_mem)), allowed
+        return Launch(grid, block, limits.byte_count("shared_mem", shared_mem), allowed, self.module.timeout)
 
 
 class HostFunction(_Function):
@@ -249,12 +246,28 @@ class HostFunction(_Function):
     def __call__(self, *args: Any) -> Any:
         """Returns what the function does, if that is a number. An array serves as host or as device memory."""
         _require_numpy(args, "a host function runs on the emulator")
-        return self._emulate(args)
+        function = self._emulated(self.module.checked)
+        return function.signature.returned(function.run(args, None, self.module.timeout).returned)
 
     def cost(self, *args: Any) -> "pd.DataFrame":
         """Calls it, and counts each source line's memory traffic over all its launches."""
         _require_numpy(args, "a host function runs on the emulator")
-        return self._emulate(args, counts=True)
+        return self._count(args, None)
+
+
+@functools.cache
+def _emulator(checked: bool) -> Emulator:
+    return Emulator(checked=checked)
+
+
+def _current_gpu() -> Gpu:
+    return _gpu(import_cupy().cuda.runtime.getDevice())
+
+
+@functools.cache
+def _gpu(number: int) -> Gpu:
+    """Returns one device for each GPU, since a cubin is loaded on one of them only."""
+    return Gpu()
 
 
 def _has_cupy_arrays(args: Sequence[Any]) -> bool:

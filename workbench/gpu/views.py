@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.core.arrays import Array, MatrixList, Shape
 from workbench.gpu.device import Device
-from workbench.gpu.marshal import Packed
+from workbench.gpu.packing import Packed, pack_address
 from workbench.host.kernel import Kernel
 
 MAX_RANK = 64
@@ -91,7 +91,7 @@ def merge_axes(views: Sequence[View], least_rank: int = 0) -> list[View]:
 
 def pointer(device: Device, array: Array) -> Packed:
     """For a contiguous array."""
-    return Packed(struct.pack("Q", device.address(array)), array)
+    return Packed(pack_address(device.address(array)), array)
 
 
 def extent(shape: Shape) -> Packed:

@@ -21,16 +21,20 @@ from workbench.host.kernel import Kernel
 
 Progress = Callable[[Iterable[Any], int], Iterable[Any]]
 """Wraps an iterable of known length, as tqdm does."""
+Details = dict[str, Any]
+"""What a device needs to find a kernel in its binary, such as its symbol. It is stored as JSON."""
+Key = Sequence[str | bytes]
 
 
 @dataclass(frozen=True)
 class Compiled:
     path: Path
-    details: dict[str, Any]
-    """What the compiler needs to find the kernel in that file."""
+    details: Details
 
 
 class Compiler(ABC):
+    """Compiles the kernels in the folder `sources`, once. `identity` is all else on which their binaries depend."""
+
     suffix: str
     kernels_per_unit: int
     """Sharing a unit saves start-up and parsing; small units spread better over the cores."""
@@ -41,25 +45,22 @@ class Compiler(ABC):
         self._identity = digest([self.source_digest, *identity])
         self.folder = cache_folder()
 
-    def extend_identity(self, parts: Iterable[str]) -> None:
-        self._identity = digest([self._identity, *parts])
-
     @abstractmethod
-    def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[dict[str, Any]]]:
-        """The binary for kernels of one file, and the details of each."""
+    def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[Details]]:
+        """Compiles kernels of one file, and returns the binary and the details of each."""
 
     def get(self, kernel: Kernel) -> Compiled:
         return self._find(kernel) or self._build([kernel])[0]
 
-    def get_or_make(self, key: Kernel, make: Callable[[], tuple[bytes, dict[str, Any]]]) -> Compiled:
-        """For source that is not in the compiler's folder. `key` must hold its digest."""
+    def get_or_make(self, key: Key, make: Callable[[], tuple[bytes, Details]]) -> Compiled:
+        """Caches what is not a kernel in the compiler's folder. `key` must hold all that its identity does not."""
         if found := self._find(key):
             return found
         binary, details = make()
         return self._store([key], binary, [details])[0]
 
     def prepare(self, kernels: Iterable[Kernel], progress: Progress | None = None) -> None:
-        """Compiles those that are not in the cache yet, on every core."""
+        """Compiles the kernels that are not in the cache yet, on every core."""
         groups = defaultdict(list)
         for kernel in sorted(set(kernels)):
             if not self._find(kernel):
@@ -76,12 +77,12 @@ class Compiler(ABC):
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _index(self, kernel: Kernel) -> Path:
-        return self.folder / f"{digest([self._identity, *kernel])}.json"
+    def _index(self, key: Key) -> Path:
+        return self.folder / f"{digest([self._identity, *key])}.json"
 
-    def _find(self, kernel: Kernel) -> Compiled | None:
+    def _find(self, key: Key) -> Compiled | None:
         try:
-            entry = json.loads(self._index(kernel).read_bytes())
+            entry = json.loads(self._index(key).read_bytes())
             path = self.folder / entry["binary"]
             # Loading a binary that was cut short would end the process.
             return Compiled(path, entry["details"]) if path.stat().st_size == entry["size"] else None
@@ -91,12 +92,12 @@ class Compiler(ABC):
     def _build(self, kernels: Sequence[Kernel]) -> list[Compiled]:
         return self._store(kernels, *self.compile_unit(kernels))
 
-    def _store(self, kernels: Sequence[Kernel], binary: bytes, details: list[dict[str, Any]]) -> list[Compiled]:
+    def _store(self, keys: Sequence[Key], binary: bytes, details: list[Details]) -> list[Compiled]:
         path = self.folder / f"{digest([binary])}{self.suffix}"
         self._write(path, binary)
-        for kernel, detail in zip(kernels, details, strict=True):
+        for key, detail in zip(keys, details, strict=True):
             entry = {"binary": path.name, "size": len(binary), "details": detail}
-            self._write(self._index(kernel), json.dumps(entry).encode())
+            self._write(self._index(key), json.dumps(entry).encode())
         return [Compiled(path, detail) for detail in details]
 
     def _write(self, path: Path, data: bytes) -> None:

@@ -141,7 +141,7 @@ def test_the_backend_can_be_pickled_after_use(cpu):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are x86's")
 def test_each_processor_has_its_own_kernels_even_under_one_command(monkeypatch, tmp_path, cpu):
     wrapper, kernel = tmp_path / "c++", compiler.kernel("cholesky.cpp", "InLanes<Cholesky>", dtypes.FLOAT64)
-    real = " ".join(compiler.find_compiler())
+    real = " ".join(compiler.find_compiler().command)
     monkeypatch.setenv("CXX", str(wrapper))
     binaries = set()
     for processor in ("x86-64", "haswell"):

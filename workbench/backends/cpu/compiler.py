@@ -3,31 +3,33 @@
 import os
 import platform
 import shlex
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from workbench.core import dtypes
 from workbench.core.errors import BackendUnavailable, KernelError
-from workbench.gpu.emulator.host_compiler import HOW_TO_GET_ONE, find_compiler
-from workbench.host.cache import Compiler
+from workbench.host.cache import Compiler, Details
+from workbench.host.compiler import HOW_TO_GET_ONE, LONGEST_LOG, CompilerFailed, Cxx, find_compiler
 from workbench.host.kernel import Kernel
 
 ENTRY = "wb_run"
 LEAST_GCC, LEAST_CLANG = 9, 12
 # Fast maths, which CXX may ask for, would compile away the tests for NaN.
 FLAGS = (
-    "-std=c++17 -shared -fPIC -pthread -fvisibility=hidden -fno-exceptions "
-    "-fno-fast-math -fno-math-errno -ffp-contract=fast"
+    "-pthread",
+    "-fvisibility=hidden",
+    "-fno-exceptions",
+    "-fno-fast-math",
+    "-fno-math-errno",
+    "-ffp-contract=fast",
 )
 
 
 def kernel(file: str, runner: str, dtype: np.dtype, order: int = 0, sides: int = 0) -> Kernel:
-    """An order or a count of right-hand sides that is not 0 is compiled in."""
+    """Names a kernel by its macros. An order or a count of right-hand sides that is not 0 is compiled in."""
     settings = {
         "RUNNER": runner,
         "REAL": "float" if dtypes.real_of(dtype) == dtypes.FLOAT32 else "double",
@@ -43,19 +45,18 @@ class NativeCompiler(Compiler):
     kernels_per_unit = 1
 
     def __init__(self, sources: Path) -> None:
-        try:
-            command = find_compiler()
-        except BackendUnavailable as error:
-            raise BackendUnavailable(str(error).replace("the emulator", "it")) from None
+        command = list(find_compiler(needed_by="it").command)
         if not any(flag.startswith(("-march=", "-mcpu=")) for flag in command):
             command.append("-march=native" if platform.machine() == "x86_64" else "-mcpu=native")
         # The predefined macros name the compiler and every extension that it will use, so a cache that machines
         # share never hands one of them an instruction that it lacks.
-        probe = [*command, "-x", "c++", "-E", "-dM", "-include", "type_traits", os.devnull]
-        answer = subprocess.run(probe, capture_output=True, text=True, errors="replace", check=False)
-        lines = sorted(answer.stdout.splitlines())
+        self._cxx = Cxx(tuple(command))
+        try:
+            lines = sorted(self._cxx.run(["-x", "c++", "-E", "-dM", "-include", "type_traits", "-"]).splitlines())
+        except CompilerFailed:
+            lines = []
         macros = dict(line.removeprefix("#define ").partition(" ")[::2] for line in lines)
-        if answer.returncode != 0 or "__GNUC__" not in macros:
+        if "__GNUC__" not in macros:
             raise BackendUnavailable(f"the C++ compiler does not run as {shlex.join(command)}. {HOW_TO_GET_ONE}")
         name, major, least = (
             ("clang++", macros["__clang_major__"], LEAST_CLANG)
@@ -68,13 +69,13 @@ class NativeCompiler(Compiler):
         self.version = f"{name} {major}"
         extensions = {"__AVX512F__": "AVX-512", "__AVX2__": "AVX2", "__AVX__": "AVX", "__ARM_NEON": "NEON"}
         self.vectors = next((words for macro, words in extensions.items() if macro in macros), "128-bit")
-        self.command = [*command, *FLAGS.split(), *["-mprefer-vector-width=512"] * ("__AVX512F__" in macros)]
-        super().__init__(sources, [*self.command, *lines])
+        self._flags = [*FLAGS, *["-mprefer-vector-width=512"] * ("__AVX512F__" in macros)]
+        super().__init__(sources, [*command, *self._flags, *lines])
         if not _can_write(self.folder):  # the default backend must work in a read-only home too
             self._private = tempfile.TemporaryDirectory()
             self.folder = Path(self._private.name)
 
-    def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[dict[str, Any]]]:
+    def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[Details]]:
         ((file, settings),) = kernels
         source = (
             f'#include "{file}"\n#include "enter.h"\nextern "C" __attribute__((visibility("default")))\n'
@@ -82,17 +83,12 @@ class NativeCompiler(Compiler):
         )
         # Plain loops need -O3 to be vectorised, and known sizes to be unrolled; otherwise it only costs time.
         level = "-O2" if "-DWB_ORDER=0" in settings and "InLanes" in settings else "-O3"
-        with tempfile.TemporaryDirectory() as scratch:
-            library = Path(scratch) / "kernel.so"
-            arguments = [level, *settings.split(), "-I", str(self.sources), "-x", "c++", "-", "-o", str(library)]
-            run = subprocess.run(
-                [*self.command, *arguments], input=source, capture_output=True, text=True, errors="replace", check=False
-            )
-            if run.returncode != 0:
-                raise KernelError(
-                    f"{self.version} could not compile {file}; backend='scipy' needs no compiler:\n{run.stderr[:4000]}"
-                )
-            return library.read_bytes(), [{}]
+        flags = [*self._flags, level, *settings.split(), "-I", str(self.sources.absolute())]
+        try:
+            return self._cxx.shared_library(source, flags), [{}]
+        except CompilerFailed as failure:
+            summary = f"{self.version} could not compile {file}; backend='scipy' needs no compiler"
+            raise KernelError(f"{summary}:\n{str(failure)[:LONGEST_LOG]}") from None
 
 
 def _can_write(folder: Path) -> bool:

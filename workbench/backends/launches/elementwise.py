@@ -9,7 +9,7 @@ from workbench.backends.launches.registry import forward
 from workbench.core import dtypes
 from workbench.core.arrays import Array, Shape, broadcast_axes, broadcast_shapes
 from workbench.gpu.device import Device
-from workbench.gpu.marshal import Argument
+from workbench.gpu.packing import Argument
 from workbench.gpu.views import THREADS, View, batch_of, blocks_for, extent, merge_axes, pointer
 from workbench.host.kernel import Kernel
 

@@ -75,7 +75,7 @@ def gemv(
     out = device.empty((*batch, rows), wide if a.dtype == dtypes.INT8 else a.dtype)
 
     along_rows = abs(matrix.strides[-1]) <= abs(matrix.strides[-2])
-    lanes = 1 if depth <= 4 or not along_rows else 4 if depth < 128 else 32
+    lanes = 1 if depth <= 4 or not along_rows else 4 if depth < 128 else device.warp_size
     device.launch(
         Kernel.of(FILE, "gemv", a.dtype, wide, out.dtype, lanes),
         blocks_for(out.size, THREADS // lanes),

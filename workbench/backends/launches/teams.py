@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.core.arrays import Shape
 from workbench.gpu.device import Device
-from workbench.gpu.marshal import Argument
+from workbench.gpu.packing import Argument
 from workbench.host.kernel import Kernel, instantiate
 
 SIZE_CLASSES = (4, 8, 16, 32)
@@ -15,7 +15,6 @@ LARGEST_SMALL = SIZE_CLASSES[-1]
 BLOCK_THREADS = 256
 """Of the kernels above that size."""
 
-WARP = 32
 BYTES_PER_LANE = 256
 """Of a lane's share of all its tiles. Fewer lanes exchange less, but take more shared memory for each warp; of 64,
 128 and 256 bytes a tile, this was the best on an H100 for most kernels."""
@@ -32,12 +31,15 @@ def sides_for(n: int, columns: int) -> str:
 
 
 @functools.cache
-def _shape_team(file: str, name: str, dtype: np.dtype, size: int, tiles: int, extra: tuple) -> tuple[Kernel, int, int]:
+def _shape_team(
+    file: str, name: str, dtype: np.dtype, size: int, tiles: int, extra: tuple, warp_size: int
+) -> tuple[Kernel, int, int]:
+    """Returns the kernel, and the threads and the teams in each of its blocks."""
     lanes = min(max(tiles * size * size * dtype.itemsize // BYTES_PER_LANE, 1 if size == 4 else 2), size)
-    shared_per_warp = WARP // lanes * tiles * size * (size + 4) * dtype.itemsize
+    shared_per_warp = warp_size // lanes * tiles * size * (size + 4) * dtype.itemsize
     warps = min(max(SHARED_BYTES_PER_BLOCK // shared_per_warp, 1), 4)
     kernel = Kernel.of(file, name, instantiate("Team", dtype, size, lanes, warps), *extra)
-    return kernel, warps * WARP, warps * WARP // lanes
+    return kernel, warps * warp_size, warps * warp_size // lanes
 
 
 def launch_teams(
@@ -53,5 +55,5 @@ def launch_teams(
 ) -> None:
     """A team for each matrix. The kernel gets the count and n first; `extra` follows Team in its template."""
     tiles += "wb::ManyColumns" in map(str, extra)
-    kernel, threads, teams = _shape_team(file, name, dtype, size_class(n), tiles, extra)
+    kernel, threads, teams = _shape_team(file, name, dtype, size_class(n), tiles, extra, device.warp_size)
     device.launch(kernel, -(-prod(batch) // teams), threads, prod(batch), n, *arguments)

@@ -9,7 +9,7 @@ from workbench.core import dtypes
 from workbench.core.arrays import Array, Shape, broadcast_shapes
 from workbench.core.bands import BEYOND
 from workbench.gpu.device import Device
-from workbench.gpu.marshal import Argument
+from workbench.gpu.packing import Argument
 from workbench.gpu.views import View, batch_of, pointer
 from workbench.host.kernel import Kernel
 

@@ -23,14 +23,21 @@ class Context:
     function: str
     library: Path
     source: Source
-    timeout: float | None
+    warp_size: int
     checked: bool
     text: str = ""
     """What was compiled, to which the compiler's columns refer."""
+    timeout: float | None = None
     null_arguments: Sequence[str] = ()
 
 
-def exception_for(failure: dict[str, Any], context: Context) -> BaseException:
+def raise_for(failure: dict[str, Any] | None, context: Context) -> None:
+    """Raises the exception that describes a call's failure, if it had one. `main` may end with exit(0)."""
+    if failure and (context.function, failure["what"], failure["number"]) != ("main", "exit", 0):
+        raise _exception_for(failure, context)
+
+
+def _exception_for(failure: dict[str, Any], context: Context) -> BaseException:
     if failure["what"] == "interrupted":
         return KeyboardInterrupt()
     if failure["what"] == "no-memory":
@@ -167,7 +174,7 @@ class _Account:
         first, second = self.parties
         if first["block"] != second["block"]:
             return "and nothing orders two blocks"
-        if first["thread"] // 32 == second["thread"] // 32:
+        if first["thread"] // self.context.warp_size == second["thread"] // self.context.warp_size:
             return "with no __syncwarp() or __syncthreads() between them"
         return "with no __syncthreads() between them"
 

@@ -1,7 +1,6 @@
-"""Copies a call's arrays into the supervisor's guarded memory, and back if the call succeeds."""
+"""Puts a call's arrays under the supervisor's guard, as copies or where they lie."""
 
 import ctypes
-import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -9,10 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from workbench.frameworks.cupy import ALLOCATION_ALIGNMENT
 from workbench.gpu.emulator.supervisor import Layout, Supervisor
-from workbench.gpu.signature import Pointer, PointerTable, Value, pointers_in
-
-ALLOCATION_ALIGNMENT = 256
+from workbench.gpu.packing import Pointer, Value, pack_values, pointers_in
 
 
 @dataclass
@@ -34,13 +32,13 @@ class Extent:
 
 def extents_of(pointers: Iterable[Pointer]) -> list[Extent]:
     extents: list[Extent] = []
-    bounded = [(byte_bounds(pointer.array), pointer) for pointer in pointers if pointer.array.size]
-    for (low, high), pointer in sorted(bounded, key=lambda entry: (entry[0][0], -entry[0][1])):
-        if extents and low < extents[-1].high:
-            extents[-1].high = max(extents[-1].high, high)
-            extents[-1].members.append(pointer)
+    singles = [Extent(*byte_bounds(pointer.array), members=[pointer]) for pointer in pointers if pointer.array.size]
+    for single in sorted(singles, key=lambda extent: (extent.low, -extent.high)):
+        if extents and single.low < extents[-1].high:
+            extents[-1].high = max(extents[-1].high, single.high)
+            extents[-1].members += single.members
         else:
-            extents.append(Extent(low, high, [pointer]))
+            extents.append(single)
     return extents
 
 
@@ -49,7 +47,7 @@ def bytes_at(address: int, count: int) -> np.ndarray:
 
 
 def _misalignment(array: np.ndarray) -> int:
-    """As on a GPU, where an allocation is aligned and a view is as far into it as it was here."""
+    """Returns how far past an aligned address the array would lie on a GPU, where its owner would be aligned."""
     owner = array
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
@@ -57,7 +55,18 @@ def _misalignment(array: np.ndarray) -> int:
 
 
 @contextmanager
+def adopted(supervisor: Supervisor, pointers: Iterable[Pointer]) -> Iterator[None]:
+    """Guards arrays where they lie, as ours must be: their addresses are already packed into structs."""
+    with ExitStack() as cleanup:
+        for extent in extents_of(pointers):
+            supervisor.adopt(extent.name, extent.layout, extent.low)
+            cleanup.callback(supervisor.release, extent.low)
+        yield
+
+
+@contextmanager
 def staged(supervisor: Supervisor, values: Sequence[Value]) -> Iterator[list[bytes]]:
+    """Yields the arguments' bytes, which point to guarded copies. These are copied back if the call succeeds."""
     with ExitStack() as cleanup:
 
         def allocate(name: str, layout: Layout, misalignment: int = 0) -> int:
@@ -78,17 +87,12 @@ def staged(supervisor: Supervisor, values: Sequence[Value]) -> Iterator[list[byt
                 ctypes.memmove(start, extent.low, extent.high - extent.low)
             addresses |= {id(member): start + member.array.ctypes.data - extent.low for member in extent.members}
 
-        def as_bytes(value: Value) -> bytes:
-            if isinstance(value, PointerTable):
-                table = struct.pack(
-                    f"{len(value.items)}Q", *(addresses[id(item)] if item else 0 for item in value.items)
-                )
-                address = allocate(value.name, Layout(len(table), 8))
-                ctypes.memmove(address, table, len(table))
-                return struct.pack("Q", address)
-            return struct.pack("Q", addresses[id(value)]) if isinstance(value, Pointer) else value
+        def place_table(name: str, table: np.ndarray) -> int:
+            address = allocate(name, Layout(table.nbytes, table.itemsize))
+            ctypes.memmove(address, table.ctypes.data, table.nbytes)
+            return address
 
-        yield [as_bytes(value) for value in values]
+        yield pack_values(values, lambda pointer: addresses[id(pointer)], place_table)
         _copy_back([pointer for pointer in pointers if pointer.array.size], addresses)
 
 

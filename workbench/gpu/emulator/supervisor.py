@@ -5,12 +5,14 @@ import functools
 import json
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.gpu.emulator.device import load_runtime
-from workbench.gpu.emulator.supervised_compiler import SUPERVISOR, supervised_compiler
+from workbench.gpu.device import Launch
+from workbench.gpu.emulator.compiler import shared_compiler
+from workbench.gpu.emulator.runtime import load_runtime
+from workbench.host.compiler import find_compiler
 
 _SIZE, _POINTER = ctypes.c_size_t, ctypes.c_void_p
 
@@ -29,7 +31,7 @@ class Layout(ctypes.Structure):
     _fields_ = (("bytes", _SIZE), ("element", _SIZE), ("inner", _SIZE * 3), ("may_have_padding", ctypes.c_bool))
 
 
-class Launch(ctypes.Structure):
+class _Launch(ctypes.Structure):
     _fields_ = (("grid", ctypes.c_uint * 3), ("block", ctypes.c_uint * 3), ("shared_bytes", _SIZE))
 
 
@@ -38,12 +40,22 @@ FindVariable = ctypes.CFUNCTYPE(
 )
 
 
+class Outcome(NamedTuple):
+    """What the supervisor reports of one call."""
+
+    returned: bytes
+    failure: dict[str, Any] | None
+    costs: list[dict[str, Any]]
+    """The memory traffic at each place in the code, if it was counted."""
+    allowed_shared: int
+
+
 class Supervisor:
     def __init__(self) -> None:
-        compiler = supervised_compiler()
+        compiler = shared_compiler(find_compiler())
         load_runtime(compiler)
         # Not global, since its hooks have the names of a real sanitizer's. Libraries find it by its soname.
-        self._library = ctypes.CDLL(str(compiler.get(SUPERVISOR).path))
+        self._library = ctypes.CDLL(str(compiler.supervisor()))
         self._library.wb_allocate.restype, self._library.wb_run.restype = _POINTER, ctypes.c_char_p
         self.abandoned: list[int] = []
         """Memory to release at the next call. A finaliser may run at any time, and so cannot take the lock."""
@@ -69,19 +81,18 @@ class Supervisor:
 
     def run(
         self, function: int, values: Sequence[bytes], name: str, launch: Launch | None, settings: Settings
-    ) -> tuple[dict[str, Any], bytes]:
-        """The report, and the bytes of what the function returned."""
+    ) -> Outcome:
+        """Launches the kernel at the address `function`, or with no `launch` calls it once, as host code."""
         while self.abandoned:
             self.release(self.abandoned.pop())
         slots = [_aligned(value) for value in (*values, bytes(16))]
         arguments = (_POINTER * len(slots))(*(slot.ctypes.data for slot in slots))
-        answer = self._library.wb_run(
-            _POINTER(function), arguments, name.encode(), launch and ctypes.byref(launch), ctypes.byref(settings)
-        )
+        shape = ctypes.byref(_Launch(launch.grid, launch.block, launch.shared_bytes)) if launch else None
+        answer = self._library.wb_run(_POINTER(function), arguments, name.encode(), shape, ctypes.byref(settings))
         report = json.loads(answer.decode(errors="replace"))
         if report["printed"]:
             sys.stdout.write(report["printed"])
-        return report, slots[-1].tobytes()
+        return Outcome(slots[-1].tobytes(), report.get("failure"), report.get("costs", []), report["allowed_shared"])
 
 
 def _aligned(value: bytes, alignment: int = 128) -> np.ndarray:

@@ -1,20 +1,29 @@
 """Runs cubins on an NVIDIA GPU through CuPy."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from workbench.core import dtypes
 from workbench.core.arrays import Array
 from workbench.core.lapack import NON_FINITE
+from workbench.core.resources import KERNELS
 from workbench.frameworks.cupy import import_cupy
-from workbench.gpu.device import Device, Loaded
+from workbench.gpu.device import Device, Launch, Loaded
 from workbench.gpu.nvidia.nvrtc import NvrtcCompiler
+from workbench.gpu.nvidia.user_source import compile_for_gpu
+from workbench.gpu.packing import Signature, pack, pack_values, pointers_in
+from workbench.gpu.program import Program
+from workbench.gpu.source.request import Request
 from workbench.host.cache import Compiled
+from workbench.host.kernel import Kernel
 
 
 def cusolver_eig(a: Array) -> tuple[Array, ...]:
-    """`(w, v, info)`, a matrix at a time: given a batch, CuPy loops too, but keeps only the last status."""
+    """Returns `(w, v, info)`, a matrix at a time: given a batch, CuPy loops too, but keeps only the last status."""
     import cupy
     import cupyx
 
@@ -32,12 +41,22 @@ def cusolver_eig(a: Array) -> tuple[Array, ...]:
 
 
 class Gpu(Device):
+    """The GPU that is CuPy's current one when this is made."""
+
     eig_library = "cuSOLVER"
     compiler: NvrtcCompiler
 
-    def __init__(self, sources: Path) -> None:
+    def __init__(self, sources: Path = KERNELS / "cuda") -> None:
         self.xp = import_cupy()
-        super().__init__(NvrtcCompiler(sources, f"sm_{self.xp.cuda.Device().compute_capability}"))
+        self.architecture = int(self.xp.cuda.Device().compute_capability)
+        super().__init__(NvrtcCompiler(sources, f"sm_{self.architecture}"))
+
+    def load(self, kernel: Kernel) -> Loaded:
+        return _GpuKernel(self.xp, self.compiler.get(kernel), kernel.expression)
+
+    def load_from(self, program: Program, request: Request) -> Loaded:
+        compiled = compile_for_gpu(program, request.expression, self.architecture)
+        return _UserKernel(self.xp, compiled, request.expression, program)
 
     def address(self, array: Array) -> int:
         return array.data.ptr
@@ -45,11 +64,55 @@ class Gpu(Device):
     def library_eig(self, a: Array) -> tuple[Array, ...]:
         return cusolver_eig(a)
 
-    def load(self, compiled: Compiled) -> Loaded:
-        function = self.xp.RawModule(path=str(compiled.path)).get_function(compiled.details["symbol"])
 
-        def run(blocks: int, threads: int, values: list[bytes]) -> None:
-            # CuPy passes a NumPy array of one element by value, whatever its type.
-            function((blocks,), (threads,), tuple(np.frombuffer(value, (np.void, len(value))) for value in values))
+class _GpuKernel(Loaded):
+    def __init__(self, cupy: ModuleType, compiled: Compiled, name: str) -> None:
+        self.name, self.parameter_sizes = name, compiled.details["sizes"]
+        self._module = cupy.RawModule(path=str(compiled.path))
+        self._kernel = self._module.get_function(compiled.details["symbol"])
 
-        return Loaded(compiled.details["sizes"], run)
+    def launch(self, launch: Launch, arguments: Sequence[Any]) -> None:
+        self._enqueue(launch, pack(self.name, self.parameter_sizes, arguments))
+
+    def _enqueue(self, launch: Launch, values: list[bytes]) -> None:
+        if launch.allowed_shared_bytes:
+            self._kernel.max_dynamic_shared_size_bytes = launch.allowed_shared_bytes
+        # CuPy passes a NumPy array of one element by value, whatever its type.
+        by_value = tuple(np.frombuffer(value, (np.void, len(value))) for value in values)
+        self._kernel(launch.grid, launch.block, by_value, shared_mem=launch.shared_bytes)
+
+
+class _UserKernel(_GpuKernel):
+    """Each of a module's kernels is a cubin of its own, so the module's variables travel with every launch."""
+
+    variables: dict[str, str]
+    """The symbol of each variable, by its name."""
+
+    def __init__(self, cupy: ModuleType, compiled: Compiled, name: str, program: Program) -> None:
+        super().__init__(cupy, compiled, name)
+        self._cupy, self._on_host, self.variables = cupy, program.variables.memory, compiled.details["variables"]
+        self._signature = Signature.decode(name, compiled.details["codes"], compiled.details["names"])
+
+    def launch(self, launch: Launch, arguments: Sequence[Any]) -> None:
+        cupy, values = self._cupy, self._signature.convert(arguments)
+        for pointer in pointers_in(values):
+            if isinstance(pointer.array, np.ndarray):
+                raise TypeError(f"{pointer.name} is a NumPy array and others are CuPy's: a launch takes one kind")
+            if pointer.array.device.id != cupy.cuda.runtime.getDevice():
+                raise ValueError(f"{pointer.name} is on GPU {pointer.array.device.id}, which is not the current one")
+
+        tables = []  # kept until the launch is in the stream
+
+        def place_table(name: str, addresses: np.ndarray) -> int:
+            tables.append(cupy.asarray(addresses))
+            return tables[-1].data.ptr
+
+        on_gpu = {
+            name: cupy.ndarray(self._on_host[name].shape, np.uint8, self._module.get_global(symbol))
+            for name, symbol in self.variables.items()
+        }
+        for name, variable in on_gpu.items():
+            variable.set(self._on_host[name])
+        self._enqueue(launch, pack_values(values, lambda pointer: pointer.array.data.ptr, place_table))
+        for name, variable in on_gpu.items():
+            self._on_host[name][:] = variable.get()

@@ -6,11 +6,11 @@ CuPy's own compile step would add -ftz=true and flush subnormals. This way a GPU
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from workbench.core.errors import BackendUnavailable, KernelError
 from workbench.frameworks.cupy import HOW_TO_GET_IT
-from workbench.host.cache import Compiler
+from workbench.host.cache import Compiler, Details
+from workbench.host.compiler import from_first_error
 from workbench.host.kernel import Kernel
 
 OPTIONS = ("--std=c++17", "--generate-line-info", "--ptxas-options=-v")
@@ -33,13 +33,13 @@ class NvrtcCompiler(Compiler):
         super().__init__(sources, [self.version, *self._options])
         self._options += [f"-I{folder}" for folder in (sources, find_nvidia_header_directory("cudart")) if folder]
 
-    def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[dict[str, Any]]]:
+    def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[Details]]:
         source = "".join(f'#include "{name}"\n' for name in kernels[0].includes)
         return self.compile(source, [kernel.expression for kernel in kernels], kernels[0].file)
 
     def compile(
         self, source: str, kernels: Sequence[str], what: str, variables: Sequence[str] = ()
-    ) -> tuple[bytes, list[dict[str, Any]]]:
+    ) -> tuple[bytes, list[Details]]:
         """The cubin, and the details of each kernel and then of each variable."""
         nvrtc = self._nvrtc
         program = nvrtc.createProgram(source, "unit.cu", [], [])
@@ -49,9 +49,7 @@ class NvrtcCompiler(Compiler):
             try:
                 nvrtc.compileProgram(program, self._options)
             except nvrtc.NVRTCError as error:
-                log = nvrtc.getProgramLog(program)
-                first = re.search(r"^.*error", log, re.MULTILINE)
-                log = log[first.start() if first else 0 :][:4000]
+                log = from_first_error(nvrtc.getProgramLog(program))
                 raise KernelError(f"NVRTC could not compile {what}:\n{log}") from error
             ptx, log = nvrtc.getPTX(program).decode(), nvrtc.getProgramLog(program)
             symbols = [nvrtc.getLoweredName(program, expression) for expression in kernels]

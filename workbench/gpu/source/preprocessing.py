@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from workbench.core.errors import KernelError
-from workbench.gpu.emulator.host_compiler import EMULATOR, HostCompiler
-from workbench.gpu.source.tokens import Place, segments
+from workbench.gpu.source.tokens import EMULATOR, Place, segments
+from workbench.host.compiler import CompilerFailed, Cxx, from_first_error
 
 HEADERS = EMULATOR / "include"
 EMULATED_ARCHITECTURE = 80
@@ -69,16 +68,16 @@ class Source:
 @dataclass
 class Preprocessed:
     text: str
-    stood_in_for: dict[str, Place]
+    stubbed_headers: dict[str, Place]
     """The headers that were replaced, and where each is included."""
 
 
-def for_emulator(source: Source, compiler: HostCompiler) -> Preprocessed:
+def for_emulator(source: Source, cxx: Cxx) -> Preprocessed:
     stand_ins = dict.fromkeys(PART_OF_THE_RUNTIME, "") | _LACKING
-    flags = ["-DWB_SUPERVISED", "-I", str(HEADERS), *_identity(source, EMULATED_ARCHITECTURE)]
+    flags = ["-DWB_SUPERVISED", "-I", str(HEADERS), *_nvcc_macros(source, EMULATED_ARCHITECTURE)]
     while True:
         try:
-            result = _run(source, compiler, flags, stand_ins, "#include <cuda_runtime.h>\n")
+            result = _run(source, cxx, flags, stand_ins, "#include <cuda_runtime.h>\n")
             break
         except KernelError as error:
             found = _NOT_FOUND.search(str(error))
@@ -89,55 +88,37 @@ def for_emulator(source: Source, compiler: HostCompiler) -> Preprocessed:
                 raise KernelError(f"{error}\nName the folder that holds {missing} in include_dirs.") from None
             stand_ins[missing] = ""
     for header in PART_OF_THE_RUNTIME:
-        result.stood_in_for.pop(header, None)
+        result.stubbed_headers.pop(header, None)
     if not source.files:
         names = {segment.place.file for segment in segments(result.text) if segment.is_users and segment.entered}
         source.files = {name: Path(name).read_bytes() for name in names}
     return result
 
 
-def for_nvrtc(source: Source, compiler: HostCompiler, architecture: int) -> Preprocessed:
+def for_nvrtc(source: Source, cxx: Cxx, architecture: int) -> Preprocessed:
     """With no header but the user's own, so that NVRTC sees nothing of the host's C library."""
     ours = [path.relative_to(HEADERS).as_posix() for path in HEADERS.rglob("*.*h")]
     stand_ins = dict.fromkeys([*ours, *PART_OF_THE_RUNTIME, *_LACKING], "")
-    flags = ["-nostdinc", *_identity(source, architecture)]
-    listed = _run(source, compiler, [*flags, "-M", "-MG"], stand_ins).text.partition(":")[2]
+    flags = ["-nostdinc", *_nvcc_macros(source, architecture)]
+    listed = _run(source, cxx, [*flags, "-M", "-MG"], stand_ins).text.partition(":")[2]
     missing = re.findall(r"(?<!\\) (\w[\w/.+-]*)(?=\s)", listed)
-    return _run(source, compiler, flags, stand_ins | {name: "" for name in missing if ".." not in name})
+    return _run(source, cxx, flags, stand_ins | {name: "" for name in missing if ".." not in name})
 
 
-def preprocess(compiler: HostCompiler, text: str, flags: Sequence[str], folder: str | None = None) -> str:
-    plain = [] if compiler.is_clang else ["-ftrack-macro-expansion=0", "-fno-working-directory"]
-    command = [*compiler.program, "-std=c++17", "-E", "-w", "-U_FORTIFY_SOURCE", *plain, *flags, "-x", "c++", "-"]
-    run = subprocess.run(
-        command,
-        input=text,
-        cwd=folder,
-        capture_output=True,
-        encoding="utf-8",
-        errors="surrogateescape",
-        env=plain_english(),
-        check=False,
-    )
-    if run.returncode != 0:
-        first = re.search(r"^.*error", run.stderr, re.MULTILINE)
-        raise KernelError(run.stderr[first.start() if first else 0 :][:4000].strip())
-    return run.stdout
+def preprocess(cxx: Cxx, text: str, flags: Sequence[str], folder: str | None = None) -> str:
+    plain = [] if cxx.is_clang else ["-ftrack-macro-expansion=0", "-fno-working-directory"]
+    try:
+        return cxx.run(["-std=c++17", "-E", "-w", "-U_FORTIFY_SOURCE", *plain, *flags, "-x", "c++", "-"], text, folder)
+    except CompilerFailed as failure:
+        raise KernelError(from_first_error(str(failure)).strip()) from None
 
 
-def plain_english() -> dict[str, str]:
-    """The environment for a tool whose messages are parsed."""
-    return {**os.environ, "LC_ALL": "C"}
-
-
-def _identity(source: Source, architecture: int) -> list[str]:
+def _nvcc_macros(source: Source, architecture: int) -> list[str]:
     macros = {**_AS_NVCC, "__CUDA_ARCH__": f"{architecture}0"}
     return [f"-D{name}={value}" for name, value in macros.items() if name not in source.defines]
 
 
-def _run(
-    source: Source, compiler: HostCompiler, flags: list[str], stand_ins: Mapping[str, str], prelude: str = ""
-) -> Preprocessed:
+def _run(source: Source, cxx: Cxx, flags: list[str], stand_ins: Mapping[str, str], prelude: str = "") -> Preprocessed:
     with tempfile.TemporaryDirectory() as scratch, _as_first_read(source) as root:
         _write_all((Path(scratch, "stand-ins", name), f"{text}\n".encode()) for name, text in stand_ins.items())
         # After the prelude, whose own names must not be replaced.
@@ -149,7 +130,7 @@ def _run(
         )
         flags = [*flags, "-iquote", root + source.folder] if source.folder else flags
         folders = [f"{scratch}/stand-ins", *(root + folder for folder in source.include_dirs)]
-        text = preprocess(compiler, text, [*flags, *(f"-I{folder}" for folder in folders)], scratch)
+        text = preprocess(cxx, text, [*flags, *(f"-I{folder}" for folder in folders)], scratch)
     text = text.replace(f'"{scratch}/stand-ins/', '"<stand-in>/')
     text = text.replace(f'"{root}/', '"/') if root else text
     included: dict[str, Place] = {}

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from workbench.core.errors import KernelError
-from workbench.gpu.emulator.host_compiler import EMULATOR
+from workbench.core.resources import KERNELS
 
+EMULATOR = KERNELS / "emulator"
+"""The emulator's own C++. Nothing that is included from here is the user's."""
 LINE_MARKER = re.compile(r'^# (\d+) "((?:[^"\\\n]|\\.)*)"([ \d]*)\n', re.MULTILINE)
 _TOKEN = re.compile(
     r"""\n | ^[ \t]*\#.* | (?:u8|[uUL])?R"([^(\s]*)\((?s:.*?)\)\1" | "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*'

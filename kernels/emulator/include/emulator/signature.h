@@ -1,4 +1,4 @@
-// A function's type as a list of numbers, which workbench/gpu/signature.py reads. The host compiler and NVRTC
+// A function's type as a list of numbers, which workbench/gpu/packing.py reads. The host compiler and NVRTC
 // both compile this, so arguments are checked against what the compiler that runs the kernel has seen.
 #pragma once
 

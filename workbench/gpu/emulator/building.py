@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.core.errors import KernelError, NotEmulated
+from workbench.gpu.emulator.compiler import EXPORT, shared_compiler
 from workbench.gpu.emulator.diagnostics import Complaint, Diagnostics
-from workbench.gpu.emulator.host_compiler import EXPORT
-from workbench.gpu.emulator.supervised_compiler import BuildFailed, supervised_compiler
-from workbench.gpu.source.declarations import Declaration, Outline
-from workbench.gpu.source.preprocessing import Source, for_emulator
+from workbench.gpu.program import Program
+from workbench.gpu.source.declarations import Declaration
 from workbench.gpu.source.request import NoSuchFunction, Request, request_for
 from workbench.gpu.source.rewriting import Refusal, Rewriter, function_bodies
-from workbench.gpu.source.tokens import Place, Tokens
+from workbench.gpu.source.tokens import Place
+from workbench.host.compiler import LONGEST_LOG, CompilerFailed
 
 ENTRY = "wb_entry"
 _MOST_ATTEMPTS = 6
@@ -26,37 +26,27 @@ class Built:
     has_variables: bool
 
 
-class Program:
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.compiler = supervised_compiler()
-        preprocessed = for_emulator(source, self.compiler)
-        self.lacking = preprocessed.stood_in_for
-        self.outline = Outline(Tokens(preprocessed.text))
-
-    def request(self, expression: str, is_kernel: bool) -> Request:
-        try:
-            return request_for(self.outline, expression, is_kernel)
-        except NoSuchFunction:
-            self._look_for_a_syntax_error(expression)
-            raise
-
-    def _look_for_a_syntax_error(self, expression: str) -> None:
-        """A missing semicolon can hide the function after it."""
-        tokens, name = self.outline.tokens, re.split(r"[<(]", expression)[0].rpartition(":")[2].strip()
-        around = [found for found in self.outline.declarations if any(tokens[at] == name for at in found.head)]
+def find_function(program: Program, expression: str, is_kernel: bool) -> Request:
+    """Finds the function that `expression` names, or raises the syntax error that hides it: a missing `;` can."""
+    try:
+        return request_for(program.outline, expression, is_kernel)
+    except NoSuchFunction:
+        tokens, name = program.outline.tokens, re.split(r"[<(]", expression)[0].rpartition(":")[2].strip()
+        around = [found for found in program.outline.declarations if any(tokens[at] == name for at in found.head)]
         if around:
-            _Build(self, expression, {name}.union(*(found.names for found in around)), around).run("", checked=False)
+            words = {name}.union(*(found.names for found in around))
+            _Build(program, expression, words, around).run("", checked=False)
+        raise
 
-    def build(self, request: Request, checked: bool) -> Built:
-        export = (
-            f"{request.preamble}\n{EXPORT} wb_emulator::Exported {ENTRY} = wb_emulator::exported<{request.pointer}>;"
-        )
-        return _Build(self, request.expression, request.words, [request.function], request.rivals).run(export, checked)
 
-    def build_variable(self, name: str) -> Built:
-        export = f"{EXPORT} wb_emulator::Exported {ENTRY} = wb_emulator::exported_variable<decltype({name})>;"
-        return _Build(self, name, set(name.split("::")), []).run(export, checked=False)
+def build_function(program: Program, request: Request, checked: bool) -> Built:
+    export = f"{request.preamble}\n{EXPORT} wb_emulator::Exported {ENTRY} = wb_emulator::exported<{request.pointer}>;"
+    return _Build(program, request.expression, request.words, [request.function], request.rivals).run(export, checked)
+
+
+def build_variable(program: Program, name: str) -> Built:
+    export = f"{EXPORT} wb_emulator::Exported {ENTRY} = wb_emulator::exported_variable<decltype({name})>;"
+    return _Build(program, name, set(name.split("::")), []).run(export, checked=False)
 
 
 class _Build:
@@ -72,13 +62,13 @@ class _Build:
         rivals: Sequence[Declaration] = (),
     ) -> None:
         self.program, self.tokens, self.words, self.wanted = program, program.outline.tokens, words, wanted
-        self.diagnostics = Diagnostics(title, program.source, program.lacking)
+        self.diagnostics = Diagnostics(title, program.source, program.stubbed_headers)
         self.dropped = set(rivals)
         self.broken: dict[int, Refusal] = {}
         """By the opening brace of the body."""
 
     def run(self, export: str, checked: bool) -> Built:
-        outline, errors = self.program.outline, []
+        outline, compiler, errors = self.program.outline, shared_compiler(self.program.cxx), []
         for _ in range(_MOST_ATTEMPTS):
             kept = outline.needed_by(self.words, self.dropped)
             # A counted loop lets other threads run, which one that spins on a flag needs.
@@ -89,14 +79,14 @@ class _Build:
                     rewriter.refuse_body(body, refusal)
             text = f'{rewriter.text()}\n# 1 "<request>"\n{export}\n'
             try:
-                return Built(self.program.compiler.library(text, checked), text, rewriter.has_variables)
-            except BuildFailed as failure:
+                return Built(compiler.supervised_library(text, checked), text, rewriter.has_variables)
+            except CompilerFailed as failure:
                 log = str(failure)
             if undefined := self.diagnostics.undefined(log):
                 raise self._link_error(*undefined, rewriter.refusals)
             complaints = self.diagnostics.complaints(log)
             if not complaints:
-                raise KernelError(log[:4000])
+                raise KernelError(log[:LONGEST_LOG])
             errors.append(
                 self.diagnostics.compile_error(next((one for one in complaints if one.place), complaints[0]), log)
             )

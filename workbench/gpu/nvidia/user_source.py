@@ -6,17 +6,15 @@ import itertools
 import re
 from pathlib import Path
 
-from workbench.core.resources import cache_folder, digest
-from workbench.gpu.emulator.host_compiler import EMULATOR
-from workbench.gpu.emulator.program import Program
+from workbench.core.resources import cache_folder
 from workbench.gpu.nvidia.nvrtc import NvrtcCompiler
+from workbench.gpu.program import Program
 from workbench.gpu.source.declarations import Declaration, Outline
 from workbench.gpu.source.preprocessing import for_nvrtc
 from workbench.gpu.source.request import request_for
 from workbench.gpu.source.rewriting import shareable_variables, variable_names
-from workbench.gpu.source.tokens import Tokens
+from workbench.gpu.source.tokens import EMULATOR, Tokens
 from workbench.host.cache import Compiled
-from workbench.host.kernel import Kernel
 
 # A header, and the words that call for it. Others are left out: they are for the host, or slow to parse.
 _HEADERS = {
@@ -41,13 +39,13 @@ _ON_DEVICE = {"__global__", "__device__", "__constant__", "__managed__", "__shar
 
 def compile_for_gpu(program: Program, expression: str, architecture: int) -> Compiled:
     """The details hold the kernel's `symbol`, its signature's `codes`, its `variables`, and what ptxas says."""
-    preprocessed = for_nvrtc(program.source, program.compiler, architecture)
+    preprocessed = for_nvrtc(program.source, program.cxx, architecture)
     outline = Outline(Tokens(preprocessed.text))
     for_the_host = [found for found in outline.declarations if _is_for_the_host(outline, found)]
     request = request_for(outline, expression, is_kernel=True)
     kept = outline.needed_by(request.words, for_the_host)
     body = _spelled(outline, kept)
-    text = "".join(f"#include <{header}>\n" for header in _headers_for(body, set(preprocessed.stood_in_for)))
+    text = "".join(f"#include <{header}>\n" for header in _headers_for(body, set(preprocessed.stubbed_headers)))
     text += (
         "#define WB_NEEDS_STD\n" * ("std" in re.findall(r"\w+", body))
         + f"#include <nvrtc_prelude.h>\n{body}\n{request.preamble}\n"
@@ -63,7 +61,7 @@ def compile_for_gpu(program: Program, expression: str, architecture: int) -> Com
         lowered = {name: found["symbol"] for name, found in zip(variables, symbols, strict=True)}
         return cubin, details | {"codes": codes, "names": request.parameter_names, "variables": lowered}
 
-    return compiler.get_or_make(Kernel(digest([text]), expression), make)
+    return compiler.get_or_make([text, expression], make)
 
 
 @functools.cache

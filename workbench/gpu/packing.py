@@ -1,18 +1,58 @@
-"""A function's parameters as its compiler saw them, and Python values checked against those.
+"""Turns arguments into the bytes that a kernel receives, checked against its compiled signature.
 
-The numbers come from kernels/emulator/include/emulator/signature.h.
+CuPy would pass every int as 64 bits and check nothing, so every device gets its bytes from here. Our launch code
+passes typed values, of which `pack` checks the sizes. A user passes any Python values, which a `Signature` converts by
+the parameters' types; `pack_values` then adds the addresses, once the device has placed the arrays.
 """
 
 import numbers
 import operator
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from workbench.core import dtypes
-from workbench.core.arrays import Array, is_cupy
+from workbench.core.arrays import Array, MatrixList, is_cupy
 from workbench.gpu.limits import three_extents
+
+pack_address = struct.Struct("Q").pack
+NULL = pack_address(0)
+
+
+class Packed(NamedTuple):
+    """A pointer or a struct, already in bytes."""
+
+    data: bytes
+    owners: object = None
+    """The arrays that it points into, which must outlive the launch."""
+
+
+Argument: TypeAlias = Packed | int | np.generic
+
+
+def pack(kernel: str, sizes: Sequence[int], arguments: Sequence[Argument]) -> list[bytes]:
+    """Returns the bytes of each argument of one of our kernels, whose parameters have these sizes."""
+    if len(arguments) != len(sizes):
+        raise TypeError(f"{kernel} takes {len(sizes)} arguments, not {len(arguments)}")
+    values = []
+    for place, (size, argument) in enumerate(zip(sizes, arguments, strict=True), 1):
+        if isinstance(argument, Packed):
+            data = argument.data
+        elif isinstance(argument, int) and size in (4, 8):
+            try:
+                data = argument.to_bytes(size, "little", signed=True)
+            except OverflowError:
+                raise ValueError(f"argument {place} of {kernel}: {argument} does not fit") from None
+        elif isinstance(argument, np.generic):
+            data = np.asarray(argument).tobytes()
+        else:
+            raise TypeError(f"argument {place} of {kernel}: cannot pass {argument!r} as {size} bytes")
+        if len(data) != size:
+            raise TypeError(f"argument {place} of {kernel} has {size} bytes, not {len(data)}")
+        values.append(data)
+    return values
 
 
 class Pointer(NamedTuple):
@@ -23,25 +63,36 @@ class Pointer(NamedTuple):
 
 
 class PointerTable(NamedTuple):
+    """An array of pointers, as batched BLAS takes."""
+
     name: str
     items: list[Pointer | None]
 
 
 Value: TypeAlias = bytes | Pointer | PointerTable
-NULL = bytes(8)
+"""A user's argument, converted as far as it can be without knowing where its arrays will lie."""
 
 
 class Parameter(NamedTuple):
+    """A parameter's type, as kernels/emulator/include/emulator/signature.h encodes it."""
+
     name: str
     depth: int
     """1 for a pointer, 2 for a pointer to pointers."""
     kind: str
+    """NumPy's letter for a number; or E bfloat16, e an enum, S char, d dim3, v void, V a struct, O any other type."""
     scalar: int
+    """Bytes in one component: 4 for float2, whose `size` is 8."""
     size: int
+
+    @classmethod
+    def decode(cls, name: str, codes: Sequence[int]) -> "Parameter":
+        depth, kind, scalar, size = codes
+        return cls(name, depth, chr(kind), scalar, size)
 
     @property
     def dtype(self) -> np.dtype | None:
-        """Of the scalar, for a vector; None for a struct."""
+        """The dtype of a number or of a vector's components, and None for a struct."""
         if self.kind in "iufcb":
             return np.dtype(f"{self.kind}{self.scalar}")
         return {
@@ -72,7 +123,7 @@ class Parameter(NamedTuple):
 
     @property
     def _is_pair(self) -> bool:
-        """cuComplex is float2."""
+        """Whether it is two reals, which may stand for a complex number: cuComplex is float2."""
         return self.kind == "f" and self.scalar > 2 and self.size == 2 * self.scalar
 
     def convert(self, value: Any) -> Value:
@@ -85,13 +136,15 @@ class Parameter(NamedTuple):
         if self.depth == 1:
             return self._pointer(self.name, value)
         if not isinstance(value, list | tuple):
-            raise TypeError(f"is an array of pointers: pass a list of arrays of {self.described}, not {_kind(value)}")
+            raise TypeError(f"is an array of pointers: pass a list of arrays of {self.described}, not {_shown(value)}")
         named = [(f"{self.name}[{place}]", item) for place, item in enumerate(value)]
         return PointerTable(self.name, [None if item is None else self._pointer(name, item) for name, item in named])
 
     def _pointer(self, name: str, array: Any) -> Pointer:
         if not isinstance(array, np.ndarray) and not is_cupy(array):
-            raise TypeError(f"is a pointer to {self.described}: pass a NumPy or CuPy array or None, not {_kind(array)}")
+            raise TypeError(
+                f"is a pointer to {self.described}: pass a NumPy or CuPy array or None, not {_shown(array)}"
+            )
         if not self.holds(array):
             raise TypeError(f"is a pointer to {self.described}, but the array holds {array.dtype}")
         if not array.flags.c_contiguous:
@@ -116,11 +169,11 @@ class Parameter(NamedTuple):
         if self._is_pair and isinstance(value, numbers.Complex):
             return _number(value, np.dtype(f"c{self.size}"))
         if not isinstance(value, list | tuple | np.ndarray) or len(value) != self.size // self.scalar:
-            raise TypeError(f"is {self.described}: pass that many numbers, not {_kind(value)}")
+            raise TypeError(f"is {self.described}: pass that many numbers, not {_shown(value)}")
         return b"".join(_number(item, self.dtype) for item in value)
 
 
-def _kind(value: Any) -> str:
+def _shown(value: Any) -> str:
     return "an array" if isinstance(value, np.ndarray) or is_cupy(value) else f"{type(value).__name__} {value!r:.40}"
 
 
@@ -129,7 +182,7 @@ def _number(value: Any, dtype: np.dtype) -> bytes:
         value = value.item()
     wanted = numbers.Integral if dtypes.is_integer(dtype) else numbers.Complex if dtype.kind == "c" else numbers.Real
     if not isinstance(value, wanted):
-        raise TypeError(f"is a scalar of {dtype.name}, not {_kind(value)}")
+        raise TypeError(f"is a scalar of {dtype.name}, not {_shown(value)}")
     given: Any = value
     if dtypes.is_integer(dtype):
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -151,14 +204,12 @@ class Signature(NamedTuple):
 
     @classmethod
     def decode(cls, function: str, codes: Sequence[int], names: Sequence[str]) -> "Signature":
+        """Reads four codes for the result and four for each parameter."""
         count = len(codes) // 4 - 1
         names = names if len(names) == count else [""] * count  # a parameter pack has one name for many
         labels = ["result", *(name or f"argument {place}" for place, name in enumerate(names, 1))]
-        found = [
-            Parameter(label, codes[4 * k], chr(codes[4 * k + 1]), codes[4 * k + 2], codes[4 * k + 3])
-            for k, label in enumerate(labels)
-        ]
-        return cls(function, found[0], found[1:])
+        result, *parameters = (Parameter.decode(label, codes[4 * k : 4 * k + 4]) for k, label in enumerate(labels))
+        return cls(function, result, parameters)
 
     def convert(self, arguments: Sequence[Any]) -> list[Value]:
         if len(arguments) != len(self.parameters):
@@ -169,7 +220,7 @@ class Signature(NamedTuple):
             try:
                 values.append(parameter.convert(argument))
             except (TypeError, ValueError) as error:
-                named = "" if parameter.name.startswith("argument ") else f" ({parameter.name})"
+                named = "" if parameter.name == f"argument {place}" else f" ({parameter.name})"
                 raise type(error)(f"argument {place}{named} of {self.function} {error}") from None
         return values
 
@@ -182,3 +233,36 @@ class Signature(NamedTuple):
 def pointers_in(values: Sequence[Value]) -> list[Pointer]:
     tables = [item for value in values if isinstance(value, PointerTable) for item in value.items if item]
     return [value for value in values if isinstance(value, Pointer)] + tables
+
+
+def pack_values(
+    values: Sequence[Value], address_of: Callable[[Pointer], int], place_table: Callable[[str, np.ndarray], int]
+) -> list[bytes]:
+    """Returns the bytes of a user's arguments. `place_table` copies addresses to the device, and returns where."""
+
+    def packed(value: Value) -> bytes:
+        if isinstance(value, PointerTable):
+            addresses = np.array([address_of(item) if item else 0 for item in value.items], np.uint64)
+            return pack_address(place_table(value.name, addresses))
+        return pack_address(address_of(value)) if isinstance(value, Pointer) else value
+
+    return [packed(value) for value in values]
+
+
+def pointers_behind(names: Sequence[str], arguments: Sequence[Argument]) -> list[Pointer]:
+    """Returns the NumPy arrays that our packed arguments point into, each under its parameter's name."""
+    names = names if len(names) == len(arguments) else [f"argument {k + 1}" for k in range(len(arguments))]
+    return [
+        Pointer(name, array, array.itemsize)
+        for name, argument in zip(names, arguments, strict=True)
+        if isinstance(argument, Packed)
+        for array in _arrays_in(argument.owners)
+    ]
+
+
+def _arrays_in(owners: object) -> Iterator[np.ndarray]:
+    if isinstance(owners, np.ndarray):
+        yield owners
+    elif isinstance(owners, tuple | list | MatrixList):
+        for owner in owners:
+            yield from _arrays_in(owner)

@@ -1,0 +1,47 @@
+"""What every device needs of a user's module: its declarations, and the values of its global variables."""
+
+import numpy as np
+
+from workbench.gpu.source.declarations import Outline
+from workbench.gpu.source.preprocessing import Source, for_emulator
+from workbench.gpu.source.tokens import Tokens
+from workbench.host.compiler import find_compiler
+
+
+class Program:
+    """A user's source, preprocessed. Each of its functions is compiled alone, when it is asked for."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.cxx = source, find_compiler()
+        preprocessed = for_emulator(source, self.cxx)
+        self.stubbed_headers = preprocessed.stubbed_headers
+        self.outline = Outline(Tokens(preprocessed.text))
+        self.variables = Variables()
+        self.allowed_shared = 0
+        """The most dynamic shared memory that its host code has asked for."""
+
+
+class Variables:
+    """The one copy of a module's global variables, as bytes on the host, which all its functions share."""
+
+    def __init__(self) -> None:
+        self.memory: dict[str, np.ndarray] = {}
+        self._portable: set[str] = set()
+        self._restored: dict[str, bytes] = {}
+
+    def add(self, name: str, memory: np.ndarray, portable: bool) -> None:
+        """Takes a variable at its initial value. It is `portable` if it holds no pointer."""
+        self.memory[name] = memory
+        if portable:
+            self._portable.add(name)
+        if name in self._restored:
+            memory[:] = np.frombuffer(self._restored[name], np.uint8)
+
+    def snapshot(self) -> dict[str, bytes]:
+        """Returns the variables' values, without pointers, which mean nothing in another process."""
+        return self._restored | {name: self.memory[name].tobytes() for name in self._portable}
+
+    def restore(self, snapshot: dict[str, bytes]) -> None:
+        self._restored = snapshot
+        for name in snapshot.keys() & self.memory.keys():
+            self.memory[name][:] = np.frombuffer(snapshot[name], np.uint8)
