@@ -10,7 +10,7 @@ from workbench.widgets.accuracy_plot import accuracy_plot
 from workbench.widgets.accuracy_study import examine, measure, sweeps
 from workbench.widgets.job import Job
 from workbench.widgets.matrix_panel import MatrixPanel
-from workbench.widgets.panel import Outcome
+from workbench.widgets.panel import Outcome, without_defaults
 from workbench.widgets.verdicts import details, headline
 
 
@@ -30,11 +30,11 @@ class AccuracyPanel(MatrixPanel):
         figure = accuracy_plot(frame, setup.description, errors, ", first of the batch" * batched)
         error = f"; forward error {errors.forward:.1e}" if errors else ""
         around = frame[(frame["sweep"] != "chosen") & (frame["backend"] == setup.subject.name)]
+        warning = lead = ""
         if report.status != "fail" and (failing := int((around["status"] == "fail").sum())):
-            verdict = markup.banner("fail", "fail", f"{failing} of the {len(around)} cases around the chosen one fail.")
-        else:
-            verdict = ""
-        verdict += headline(report, report.results[0], error, lead="The chosen case. " * bool(verdict))
+            warning = markup.banner("fail", "fail", f"{failing} of the {len(around)} cases around the chosen one fail.")
+            lead = "The chosen case. "
+        verdict = warning + headline(report, report.results[0], error, lead)
         return Outcome(frame, figure, verdict, details(report), report)
 
 
@@ -56,10 +56,10 @@ def accuracy(
 ) -> AccuracyPanel:
     """An operation's test ratio and forward error against condition and size, beside SciPy's, and its residual.
 
-    `backend`, `forward`, `vjp`, `arrays`, `supports`, `convention` and `isolate` are `verify`'s. The matrix is of
-    this `size` and `condition`, or of a named `family`, or is your own `matrix`: an array or a path.
+    `backend`, `forward`, `vjp`, `arrays`, `supports`, `convention` and `isolate` mean what they do in `verify`.
+    The matrix is of this `size` and `condition`, or of a named `family`, or is your own `matrix`: an array or a path.
     """
     if vjp is not None and forward is None:
         raise ValueError("this panel judges a forward function; give a vjp alone to wb.widgets.gradient")
-    yours = {"forward": forward, "arrays": arrays, "supports": supports, "convention": convention}
+    yours = without_defaults(forward=forward, arrays=arrays, supports=supports, convention=convention)
     return AccuracyPanel(op, backend, dtype, size, family, condition, matrix, yours, isolate)

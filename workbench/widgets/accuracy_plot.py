@@ -5,42 +5,41 @@ import math
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from workbench.core import dtypes
 from workbench.widgets import drawing
-from workbench.widgets.drawing import CHOSEN, GREY, LIMIT, Plot, Scale, Style, decades, label, log10, power, ticks
+from workbench.widgets.drawing import CHOSEN, LIMIT, REFERENCE, TESTED, Plot, Scale, Style, decades, label, log10, ticks
 from workbench.widgets.residuals import Errors
 
-SUBJECT: Style = {"color": drawing.BLUE, "marker": "o", "markersize": 4.5, "linewidth": 1.5, "zorder": 3}
-SCIPY: Style = {"color": drawing.ORANGE, "marker": "s", "markersize": 7, "markerfacecolor": "none", "linewidth": 1.2}
 FAILED: Style = {"color": drawing.VERMILION, "marker": "x", "markersize": 9, "markeredgewidth": 2, "linestyle": "none"}
-GUIDE: Style = {"color": GREY, "linestyle": ":", "linewidth": 1.3}
-LEAST_SHARE, MOST = -4, 12
-"""Decades. What lies beyond, such as a ratio of zero, is drawn at the edge."""
-SHORT = {"near-underflow": "tiny", "near-overflow": "huge"}
+GUIDE: Style = {"color": drawing.GREY, "linestyle": ":", "linewidth": 1.3}
+LOWEST_DECADE, HIGHEST_DECADE = -4, 12
+"""What lies beyond these powers of ten, such as a ratio of zero, is drawn at the edge."""
+SHORT_NAMES = {"near-underflow": "tiny", "near-overflow": "huge"}
 WIDTH, HEIGHT = 2.95, 1.75
 
 
 def accuracy_plot(frame: pd.DataFrame, title: str, errors: Errors | None, heat_title: str) -> Plot:
-    """`frame` has a row for each case of each sweep, and one for the chosen case."""
+    """Draws the two sweeps and the residual. `frame` has rows for each case of each sweep, and for the chosen case."""
     dtype = dtypes.parse(frame["dtype"].iloc[0])
-    eps = -8 if dtypes.is_integer(dtype) else math.log10(dtypes.eps(dtype))
+    log_eps = -8 if dtypes.is_integer(dtype) else math.log10(dtypes.eps(dtype))
     subject = frame["backend"].iloc[0]
-    share = log10(frame["ratio"] / frame["limit"])
+    share, failed = log10(frame["ratio"] / frame["limit"]), frame["status"] == "fail"
     # A failure that gave no number, such as NaN in the result, belongs above the limit.
-    top = max([1, *(math.ceil(min(value, MOST)) for value in share if math.isfinite(value))])
+    top = max([1, *(math.ceil(min(value, HIGHEST_DECADE)) for value in share if math.isfinite(value))])
     frame = frame.assign(
-        share=np.clip(np.where(np.isnan(share) & (frame["status"] == "fail"), top, share), LEAST_SHARE, top),
-        error=np.clip(log10(frame["forward_error"]), math.floor(eps) - 2, MOST),
+        share=np.clip(np.where(np.isnan(share) & failed, top, share), LOWEST_DECADE, top),
+        error=np.clip(log10(frame["forward_error"]), math.floor(log_eps) - 2, HIGHEST_DECADE),
     )
 
     plot = Plot(title, 10.7, 5.3)
-    keys = [Line2D([], [], label=subject, **SUBJECT)]
-    keys += [Line2D([], [], label="scipy", **SCIPY)] * (subject != "scipy")
-    keys += [Line2D([], [], label="fails", **FAILED)] * bool((frame["status"] == "fail").any())
-    plot.key([*keys, Line2D([], [], label="chosen", **CHOSEN)])
+    keys = {subject: TESTED} if subject == "scipy" else {subject: TESTED, "scipy": REFERENCE}
+    if failed.any():
+        keys["fails"] = FAILED
+    plot.key(keys | {"chosen": CHOSEN})
     across = "condition" if (frame["sweep"] == "condition").any() else "family"
+    conditions = log10(frame["condition"][frame["sweep"] == "condition"])
+    highest = log_eps + (np.nanmax(conditions) if across == "condition" else 1)
     for column, sweep in enumerate((across, "n")):
         rows = frame[frame["sweep"].isin([sweep, "chosen"])]
         by = f"by {'order' if sweep == 'n' else sweep}"
@@ -51,19 +50,18 @@ def accuracy_plot(frame: pd.DataFrame, title: str, errors: Errors | None, heat_t
             _curves(axes, rows.assign(x=x), name, subject, joined=sweep != "family")
 
         above.axhline(0, **LIMIT)
-        above.text(0.01, 0, "limit", transform=above.get_yaxis_transform(), va="bottom", size=9, color=drawing.INK)
-        decades(above, "y", [LEAST_SHARE, top], floor=LEAST_SHARE)
-        label(above, "", "ratio ÷ limit")
-        highest = eps + (
-            np.nanmax(log10(frame["condition"][frame["sweep"] == "condition"])) if across == "condition" else 1
+        above.text(
+            0.01, 0, "limit", transform=above.get_yaxis_transform(), va="bottom", size=drawing.SMALL, color=drawing.INK
         )
-        decades(below, "y", [eps - 1, highest, *frame["error"]], floor=math.floor(eps) - 2)
+        decades(above, "y", [LOWEST_DECADE, top], floor=LOWEST_DECADE)
+        label(above, "", "ratio ÷ limit")
+        decades(below, "y", [log_eps - 1, highest, *frame["error"]], floor=math.floor(log_eps) - 2)
         if sweep == "condition":
-            ends = np.array([0, highest - eps])
-            below.plot(ends, ends + eps, label="ε × condition", **GUIDE)
-            below.legend(loc="upper left", frameon=False, fontsize=9, labelcolor=drawing.MUTED, borderpad=0)
+            ends = np.array([0, highest - log_eps])
+            below.plot(ends, ends + log_eps, label="ε × condition", **GUIDE)
+            below.legend(loc="upper left", frameon=False, fontsize=drawing.SMALL, labelcolor=drawing.MUTED, borderpad=0)
         label(below, {"n": "order n", "condition": "condition number"}.get(sweep, sweep), "relative error")
-    _residual(plot, errors, heat_title, eps)
+    _residual(plot, errors, heat_title, log_eps)
     return plot
 
 
@@ -73,7 +71,7 @@ def _horizontal(above: Axes, below: Axes, rows: pd.DataFrame, sweep: str) -> np.
         names = list(dict.fromkeys(rows["family"]))
         x = np.array([names.index(name) for name in rows["family"]], float)
         swept = set(rows["family"][rows["sweep"] == "family"])
-        marks = {float(at): SHORT.get(name, name) if name in swept else "yours" for at, name in enumerate(names)}
+        marks = {float(at): SHORT_NAMES.get(name, name) if name in swept else "yours" for at, name in enumerate(names)}
         scale = ticks(below, "x", Scale(marks, 0, len(names) - 1), 8 if len(names) < 8 else 7)
     elif sweep == "condition":
         x = np.minimum(log10(rows["condition"]), 20)
@@ -90,7 +88,7 @@ def _horizontal(above: Axes, below: Axes, rows: pd.DataFrame, sweep: str) -> np.
 def _curves(axes: Axes, rows: pd.DataFrame, column: str, subject: str, *, joined: bool) -> None:
     chosen = rows["sweep"] == "chosen"
     for backend, each in rows.groupby("backend", sort=False):
-        style, swept = SUBJECT if backend == subject else SCIPY, each[each["sweep"] != "chosen"].sort_values("x")
+        style, swept = TESTED if backend == subject else REFERENCE, each[each["sweep"] != "chosen"].sort_values("x")
         axes.plot(swept["x"], swept[column], linestyle="-" if joined else "none", **style)
         point = each[each["sweep"] == "chosen"]
         axes.plot(point["x"], point[column], linestyle="none", **style)
@@ -99,12 +97,12 @@ def _curves(axes: Axes, rows: pd.DataFrame, column: str, subject: str, *, joined
     axes.plot(failed["x"], failed[column], zorder=4, **FAILED)
 
 
-def _residual(plot: Plot, errors: Errors | None, title: str, eps: float) -> None:
+def _residual(plot: Plot, errors: Errors | None, title: str, log_eps: float) -> None:
     axes = plot.place(8.05, 0.72, 2.5, 2.5, f"|{errors.formula}|{title}" if errors else "Residual")
     if errors is None:
         drawing.remark(axes, "there is no result")
         return
-    in_roundings = log10(errors.residual) - eps
+    in_roundings = log10(errors.residual) - log_eps
     # The scale stays put while all is well, so that two pictures can be compared.
     low, high = -2, max(1, math.ceil(np.max(in_roundings, where=np.isfinite(in_roundings), initial=0)))
     drawing.heat_map(
@@ -112,6 +110,8 @@ def _residual(plot: Plot, errors: Errors | None, title: str, eps: float) -> None
     )
     label(axes, "column", "row", 0.2)
     bar = plot.place(8.05, 3.85, 2.5, 0.13)
-    marks = {float(decade): power(decade) for decade in range(low, high + 1, math.ceil((high - low + 1) / 6))}
+    marks = {
+        float(decade): drawing.decade_label(decade) for decade in range(low, high + 1, math.ceil((high - low + 1) / 6))
+    }
     drawing.colour_scale(bar, drawing.SIZES, marks, low, high)
     label(bar, "in units of ε × the largest term" + "; red is NaN" * (not np.isfinite(errors.residual).all()), "")

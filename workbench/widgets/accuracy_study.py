@@ -12,20 +12,23 @@ from workbench.checks.trial import Settled, Trial, Verdict
 from workbench.core.arrays import lift
 from workbench.reports.report import Report
 from workbench.widgets.residuals import Errors, errors
-from workbench.widgets.subject import CONDITIONED, Setup, Subject, claimed, conditions
+from workbench.widgets.subject import CONDITIONED, Setup, Subject, conditions, supported_size
 
 Row = dict[str, Any]
 SWEPT_SIZES = (2, 4, 8, 16, 32)
 LARGEST_SWEPT = 128
-MILD = 100.0
+MILD_CONDITION = 100.0
 
 
 def sweeps(setup: Setup) -> list[tuple[str, Setup]]:
-    """Each neighbour, after the name of what it varies. Those of a user's matrix are built-in ones."""
+    """The cases around the chosen one, each with the name of what it varies. A user's matrix gets built-in ones."""
     op, supports = setup.op, setup.subject.yours.get("supports")
     if setup.matrix:
-        family, size = CONDITIONED if op.can_fail else "random", claimed(min(setup.size, LARGEST_SWEPT), supports)
-        setup = replace(setup, matrix=None, size=size, family=family, condition=MILD)
+        family, size = (
+            CONDITIONED if op.can_fail else "random",
+            supported_size(min(setup.size, LARGEST_SWEPT), supports),
+        )
+        setup = replace(setup, matrix=None, size=size, family=family, condition=MILD_CONDITION)
     families = families_for(op.structure, setup.dtype)
     if op.can_fail:
         decades = conditions(setup.dtype)[::2]
@@ -35,22 +38,22 @@ def sweeps(setup: Setup) -> list[tuple[str, Setup]]:
         points = [("family", replace(setup, family=name)) for name in families if name != "poisoned"]
     largest = families[setup.family].largest if setup.family in families else math.inf
     larger = [n for n in (64, LARGEST_SWEPT) if n <= setup.size]
-    sizes = sorted({claimed(n, supports) for n in (*SWEPT_SIZES, *larger, setup.size)})
+    sizes = sorted({supported_size(n, supports) for n in (*SWEPT_SIZES, *larger, setup.size)})
     return points + [("n", replace(setup, size=n)) for n in sizes if n <= largest]
 
 
 def examine(setup: Setup) -> tuple[Report, list[Row], Errors | None]:
-    """The chosen case: its report, its rows, and its residual."""
+    """Runs the chosen case, and returns its report, its rows of the frame, and its residual."""
     report = setup.verify("forward")
-    judged = _on_both(setup, "chosen")
+    judged = _judge_beside_scipy(setup, "chosen")
     return report, [row for row, _ in judged], judged[0][1]
 
 
 def measure(setup: Setup, sweep: str) -> list[Row]:
-    return [row for row, _ in _on_both(setup, sweep)]
+    return [row for row, _ in _judge_beside_scipy(setup, sweep)]
 
 
-def _on_both(setup: Setup, sweep: str) -> list[tuple[Row, Errors | None]]:
+def _judge_beside_scipy(setup: Setup, sweep: str) -> list[tuple[Row, Errors | None]]:
     subjects = [setup.subject] + [Subject("scipy")] * (setup.subject.name != "scipy")
     with setup.arithmetic():
         return [_judge(setup, subject, sweep) for subject in subjects]
@@ -87,7 +90,7 @@ def _judge(setup: Setup, subject: Subject, sweep: str) -> tuple[Row, Errors | No
 
 
 def _errors(trial: Trial, outputs: tuple) -> Errors | None:
-    """Of the batch's first matrix."""
+    """The residual and the forward error of the batch's first matrix."""
     first = (0,) * len(trial.case.batch)
     try:
         return errors(trial.op, tuple(x[first] for x in trial.inputs), tuple(y[first] for y in outputs), trial.options)
@@ -96,7 +99,7 @@ def _errors(trial: Trial, outputs: tuple) -> Errors | None:
 
 
 def _condition(setup: Setup, trial: Trial) -> float:
-    """Of the matrix; for an eigenproblem, of its eigenvectors."""
+    """The condition number of the matrix or, for an eigenproblem, of its eigenvectors."""
     if not setup.op.can_fail:
         return math.nan
     if setup.family == CONDITIONED and not setup.matrix:

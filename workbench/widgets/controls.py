@@ -1,11 +1,17 @@
-"""Menus and sliders in one style."""
+"""Menus and sliders in one style, and the panels' style sheet."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import ipywidgets
 
+from workbench.reports.views import markup
+
 STYLE = {"description_width": "5.6em"}
+
+
+def style_sheet() -> Any:
+    return ipywidgets.HTML(markup.panel_style(), layout={"display": "none"})
 
 
 def menu(description: str, options: Sequence[Any], value: Any, width: str = "18em") -> Any:
@@ -34,4 +40,5 @@ def offer(control: Any, options: Sequence[tuple[str, Any]], otherwise: Any) -> N
 
 
 def named(names: Sequence[str]) -> list[tuple[str, str]]:
+    """Options that are their own labels."""
     return [(name, name) for name in names]

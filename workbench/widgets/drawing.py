@@ -3,7 +3,7 @@
 import html
 import io
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from workbench.reports.views.plot import svg_element
 from workbench.reports.wording import one_line, power_of_ten
@@ -26,6 +27,8 @@ THEMED = {INK: "--jp-ui-font-color1", MUTED: "--jp-ui-font-color2", PAPER: "--jp
 GREY = "#888e96"
 # After Okabe and Ito, for colour-blind readers, and legible on white and on black. Markers differ as well.
 BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION = "#1687d9", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#ee4a1c"
+TESTED: Style = {"color": BLUE, "marker": "o", "markersize": 4.5, "linewidth": 1.5, "zorder": 3}
+REFERENCE: Style = {"color": ORANGE, "marker": "s", "markersize": 7, "markerfacecolor": "none", "linewidth": 1.2}
 LIMIT: Style = {"color": INK, "linestyle": (0, (4, 2)), "linewidth": 1.1}
 CHOSEN: Style = {
     "marker": "o",
@@ -36,12 +39,15 @@ CHOSEN: Style = {
     "zorder": 5,
 }
 SIGNED = LinearSegmentedColormap.from_list("signed", ["#0b5ca8", "#f3f3f1", "#c8401a"]).with_extremes(bad="#000000")
-SIZES = colormaps["viridis"].with_extremes(bad="#ee4a1c")
+SIZES = colormaps["viridis"].with_extremes(bad=VERMILION)
 SMALL, TITLE = 9, 10
 MOST_CELLS = 256
+"""The cells along each side of a heat map, which has about as many pixels."""
 
 
 class Scale(NamedTuple):
+    """The range of an axis, and the label at each of its ticks."""
+
     marks: Mapping[float, str]
     low: float
     high: float
@@ -59,7 +65,7 @@ class Plot(Figure):
         )
 
     def place(self, left: float, top: float, width: float, height: float, title: str = "") -> Axes:
-        """Axes at so many inches from the top left corner."""
+        """Adds axes, whose position and size are given in inches from the top left corner."""
         across, down = self.get_size_inches()
         axes = self.add_axes((left / across, 1 - (top + height) / down, width / across, height / down), fc="none")
         # With `y` given, matplotlib does not measure the ticks to place the title.
@@ -68,8 +74,9 @@ class Plot(Figure):
             part.set_visible(False)
         return axes
 
-    def key(self, handles: Sequence[Any]) -> None:
-        """A legend, in one line at the top right."""
+    def key(self, styles: Mapping[str, Style]) -> None:
+        """Draws a legend of each label's style, in one line at the top right."""
+        handles = [Line2D([], [], label=name, **style) for name, style in styles.items()]
         style: Style = {
             "frameon": False,
             "fontsize": SMALL,
@@ -97,7 +104,7 @@ class Plot(Figure):
         return f'<svg class="wb-plot" role="img" aria-label="{html.escape(self.title)}"{svg}'
 
 
-def power(decade: float) -> str:
+def decade_label(decade: float) -> str:
     return {0: "1", 1: "10"}.get(int(decade)) or power_of_ten(int(decade))
 
 
@@ -115,7 +122,9 @@ def decades(
     high = max(math.ceil(max(finite)), low + least_span)
     stride = math.ceil((high - low + 1) / most)
     marked = [decade for decade in range(low, high + 1) if (decade - low * (low == floor)) % stride == 0]
-    return ticks(axes, side, Scale({decade: "≤" * (decade == floor) + power(decade) for decade in marked}, low, high))
+    return ticks(
+        axes, side, Scale({decade: "≤" * (decade == floor) + decade_label(decade) for decade in marked}, low, high)
+    )
 
 
 def ticks(axes: Axes, side: Side, scale: Scale, size: float = SMALL) -> Scale:
@@ -131,7 +140,7 @@ def ticks(axes: Axes, side: Side, scale: Scale, size: float = SMALL) -> Scale:
 
 
 def _mark(axes: Axes, side: Side, marks: Mapping[float, str], size: float = SMALL) -> None:
-    """As plain text: matplotlib's own ticks would take as long as all the rest of a redraw."""
+    """Draws tick labels as plain text: matplotlib's own ticks would take as long as all the rest of a redraw."""
     width, height = _inches(axes)
     style: Style = {"color": MUTED, "size": size, "parse_math": False}
     for at, words in marks.items():
@@ -146,7 +155,7 @@ def _inches(axes: Axes) -> tuple[float, float]:
 
 
 def label(axes: Axes, x: str, y: str, gap: float = 0.5) -> None:
-    """`gap` is the inches from the axes to the label beside them."""
+    """Labels both axes. `gap` is the distance of the y label from them, in inches."""
     width, height = _inches(axes)
     style: Style = {"color": MUTED, "size": SMALL, "transform": axes.transAxes}
     axes.text(0.5, -0.26 / height, x, ha="center", va="top", **style)
@@ -154,13 +163,13 @@ def label(axes: Axes, x: str, y: str, gap: float = 0.5) -> None:
 
 
 def remark(axes: Axes, text: str) -> None:
-    """In place of data."""
+    """Fills axes that have no data with a remark that says why."""
     axes.set_facecolor((GREY, 0.08))
     axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", color=MUTED, size=SMALL)
 
 
 def heat_map(axes: Axes, values: np.ndarray, colours: Colormap, low: float, high: float) -> None:
-    """Where there are more entries than pixels, each block shows its largest, so that one bad entry is still seen."""
+    """Draws a matrix. In a large one each block shows its largest entry, so that one bad entry is still seen."""
     rows, columns = values.shape
     for axis in (0, 1):
         if (block := math.ceil(values.shape[axis] / MOST_CELLS)) > 1:
@@ -174,6 +183,6 @@ def heat_map(axes: Axes, values: np.ndarray, colours: Colormap, low: float, high
 
 
 def colour_scale(axes: Axes, colours: Colormap, marks: dict[float, str], low: float, high: float) -> None:
-    """A level bar under a heat map."""
+    """Draws a horizontal colour bar, to stand under a heat map."""
     axes.imshow(np.linspace(0, 1, 64)[None], colours, extent=(low, high, 0, 1), aspect="auto", interpolation="bilinear")
     _mark(axes, "x", marks)

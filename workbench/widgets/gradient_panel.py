@@ -18,7 +18,7 @@ from workbench.widgets.gradient_plot import gradient_plot
 from workbench.widgets.gradient_study import conclude, examine, shown
 from workbench.widgets.job import Job
 from workbench.widgets.matrix_panel import OWN, MatrixPanel
-from workbench.widgets.panel import Outcome
+from workbench.widgets.panel import Outcome, without_defaults
 from workbench.widgets.verdicts import details, headline
 
 BATCHES = {"single": "one matrix", "batch": "three", "shared": "three, one shared"}
@@ -29,11 +29,14 @@ def _inputs(op: Operation) -> list[str]:
 
 
 def _where_it_shows(fault: str | None, dtype: str, batch: str) -> tuple[str, str]:
+    """The nearest dtype and batch at which the fault has an effect: a dropped conjugate needs complex numbers."""
     cause = FAULTS[fault].cause if fault else None
     if cause == "conjugate" and not dtype.startswith("complex"):
         dtype = "complex128" if dtype == "float64" else "complex64"
-    if cause == "broadcast" or (cause == "batch" and batch == "single"):
-        batch = "shared" if cause == "broadcast" else "batch"
+    if cause == "broadcast":
+        batch = "shared"
+    elif cause == "batch" and batch == "single":
+        batch = "batch"
     return dtype, batch
 
 
@@ -59,7 +62,7 @@ class GradientPanel(MatrixPanel):
         controls["batch"].disabled = controls["family"].value == OWN
 
     def _bring_out_fault(self) -> None:
-        """A fault that has just been chosen moves the controls to where it has an effect."""
+        """Moves the controls to where the fault that has just been chosen has an effect."""
         controls = self.controls
         dtype, batch = _where_it_shows(controls["fault"].value, controls["dtype"].value, controls["batch"].value)
         for name, value in (("dtype", dtype), ("batch", batch)):
@@ -101,8 +104,8 @@ def gradient(
 ) -> GradientPanel:
     """A gradient against finite differences at each step size, and against the reference rule entry by entry.
 
-    `backend`, `forward`, `vjp`, `arrays`, `supports`, `convention` and `isolate` are `verify`'s. The matrix is of this
-    `size` and `condition`, or of a named `family`, or is your own `matrix`: an array or a path.
+    `backend`, `forward`, `vjp`, `arrays`, `supports`, `convention` and `isolate` mean what they do in `verify`.
+    The matrix is of this `size` and `condition`, or of a named `family`, or is your own `matrix`: an array or a path.
 
     batch: "single" (unless a fault needs more), "batch", or "shared" for a batch that shares its last operand.
     input: whose gradient to show; by default the one that fares worst.
@@ -118,7 +121,7 @@ def gradient(
         dtype = suited
     if (batch := batch or batched) not in BATCHES:
         raise ValueError(f"batch must be one of {', '.join(map(repr, BATCHES))}, not {batch!r}")
-    yours = {"forward": forward, "vjp": vjp, "arrays": arrays, "supports": supports, "convention": convention}
+    yours = without_defaults(forward=forward, vjp=vjp, arrays=arrays, supports=supports, convention=convention)
     more = {
         "batch": menu("batch", [batch], batch),
         "input": menu("input", [input or ""], input or ""),

@@ -4,22 +4,14 @@ import math
 
 import numpy as np
 import pandas as pd
-from matplotlib.lines import Line2D
 
 from workbench.widgets import drawing
-from workbench.widgets.drawing import CHOSEN, LIMIT, SIGNED, Plot, Style, decades, label, log10
+from workbench.widgets.drawing import CHOSEN, LIMIT, REFERENCE, SIGNED, TESTED, Plot, Style, decades, label, log10
 from workbench.widgets.gradient_study import Evidence
 
-TESTED: Style = {"color": drawing.BLUE, "marker": "o", "markersize": 4.5, "linewidth": 1.5, "zorder": 3}
-REFERENCE: Style = {
-    "color": drawing.ORANGE,
-    "marker": "s",
-    "markersize": 7,
-    "markerfacecolor": "none",
-    "linewidth": 1.2,
-}
-LEAST, MOST = -17, 6
+LOWEST_DECADE, HIGHEST_DECADE = -17, 6
 SIDE, ACROSS, LEFT = 1.72, 2.06, 4.68
+"""In inches: the side of a heat map, the distance from one to the next, and where the first begins."""
 
 
 def gradient_plot(evidence: Evidence | None, title: str, subject: str) -> Plot:
@@ -29,67 +21,64 @@ def gradient_plot(evidence: Evidence | None, title: str, subject: str) -> Plot:
     if evidence is None:
         drawing.remark(plot.place(0.1, 0.5, 10.5, height + 0.8), "there is no gradient to show")
         return plot
-    _ladder(plot, evidence.ladder, subject, height + 0.2)
-    _maps(plot, evidence, subject)
+    _errors_by_step(plot, evidence.ladder, subject, height + 0.2)
+    _heat_maps(plot, evidence, subject)
     return plot
 
 
-def _ladder(plot: Plot, ladder: pd.DataFrame, subject: str, height: float) -> None:
+def _errors_by_step(plot: Plot, ladder: pd.DataFrame, subject: str, height: float) -> None:
     axes = plot.place(0.75, 0.72, 3.05, height, "Finite differences against each gradient")
     x = log10(ladder["step"])
-    curves = {name: np.clip(log10(ladder[name]), LEAST, MOST) for name in ("error", "reference_error")}
+    curves = {
+        name: np.clip(log10(ladder[name]), LOWEST_DECADE, HIGHEST_DECADE) for name in ("error", "reference_error")
+    }
     for values, style in zip(curves.values(), (TESTED, REFERENCE), strict=True):
         axes.plot(x, values, **style)
     chosen = ladder["chosen"].to_numpy()
     axes.plot(x[chosen], curves["error"][chosen], **CHOSEN)
     levels = [value for values in curves.values() for value in values]
     if 0 < (limit := ladder["limit"].iloc[0]) < math.inf:
-        level = min(math.log10(limit), MOST)
+        level = min(math.log10(limit), HIGHEST_DECADE)
         levels.append(level)
         axes.axhline(level, **LIMIT)
         lettering: Style = {"transform": axes.get_yaxis_transform(), "size": drawing.SMALL, "color": drawing.INK}
         axes.text(1.01, level, "limit", va="center", **lettering)
     decades(axes, "x", x)
-    decades(axes, "y", levels, 7, floor=LEAST)
+    decades(axes, "y", levels, 7, floor=LOWEST_DECADE)
     label(axes, "step ÷ the input's largest entry", "disagreement ÷ gradient's size", 0.55)
-    plot.key(
-        [
-            Line2D([], [], label=subject, **TESTED),
-            Line2D([], [], label="reference", **REFERENCE),
-            Line2D([], [], label="step used", **CHOSEN),
-        ]
-    )
+    plot.key({subject: TESTED, "reference": REFERENCE, "step used": CHOSEN})
 
 
-def _maps(plot: Plot, evidence: Evidence, subject: str) -> None:
+def _heat_maps(plot: Plot, evidence: Evidence, subject: str) -> None:
     tested, reference = evidence.tested, evidence.reference
     parts = {"real part": np.real, "imaginary part": np.imag} if np.iscomplexobj(tested) else {"row": np.real}
     with np.errstate(all="ignore"):
         difference = tested - reference
     size = _largest(reference) or _largest(tested) or 1.0
     # On the scale of what is allowed, a difference that passes is faint, and one that fails is not.
-    miss = max(_largest(difference), evidence.allowed if math.isfinite(evidence.allowed) else 0) or size
+    error_size = max(_largest(difference), evidence.allowed if math.isfinite(evidence.allowed) else 0) or size
     titles = (f"{subject}: ∂L/∂{evidence.label}", "reference", "difference")
-    for column, (values, reach) in enumerate(((tested, size), (reference, size), (difference, miss))):
+    for column, (values, bound) in enumerate(((tested, size), (reference, size), (difference, error_size))):
         for row, (name, part) in enumerate(parts.items()):
             axes = plot.place(
                 LEFT + ACROSS * column, 0.72 + (SIDE + 0.28) * row, SIDE, SIDE, titles[column] * (row == 0)
             )
-            drawing.heat_map(axes, np.where(np.isfinite(values), part(values), np.nan), SIGNED, -reach, reach)
+            drawing.heat_map(axes, np.where(np.isfinite(values), part(values), np.nan), SIGNED, -bound, bound)
             label(axes, "column" * (len(parts) == 1), name * (column == 0), 0.24)
     top = 0.72 + (SIDE + 0.28) * len(parts) + 0.32 * (len(parts) == 1) + 0.06
     broken = "; black is NaN or ∞" * (not np.isfinite(tested).all())
-    ends = "the ends are the limit" if miss == evidence.allowed else "entry"
-    for left, width, reach, words in ((0, ACROSS + SIDE, size, f"entry{broken}"), (2 * ACROSS, SIDE, miss, ends)):
+    ends = "the ends are the limit" if error_size == evidence.allowed else "entry"
+    bars = (0, ACROSS + SIDE, size, f"entry{broken}"), (2 * ACROSS, SIDE, error_size, ends)
+    for left, width, bound, words in bars:
         bar = plot.place(LEFT + left + 0.2, top, width - 0.4, 0.12)
-        drawing.colour_scale(bar, SIGNED, {-1: f"−{_rounded(reach)}", 0: "0", 1: _rounded(reach)}, -1, 1)
+        drawing.colour_scale(bar, SIGNED, {-1: f"−{_rounded(bound)}", 0: "0", 1: _rounded(bound)}, -1, 1)
         label(bar, words, "")
 
 
 def _rounded(value: float) -> str:
-    return (
-        f"{float(f'{value:.2g}'):g}" if 0.01 <= value < 1e4 else f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e")
-    )
+    if 0.01 <= value < 1e4:
+        return f"{float(f'{value:.2g}'):g}"
+    return f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e")
 
 
 def _largest(values: np.ndarray) -> float:

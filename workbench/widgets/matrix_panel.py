@@ -27,9 +27,9 @@ from workbench.widgets.subject import (
     OwnMatrix,
     Setup,
     Subject,
-    claimed,
+    condition_label,
     conditions,
-    spelled,
+    supported_size,
     usable_here,
 )
 
@@ -52,9 +52,7 @@ class MatrixPanel(Panel):
         **more_controls: Any,
     ) -> None:
         operation = catalogue.find(op)
-        self._yours = {name: value for name, value in yours.items() if value is not None}
-        if self._yours.get("arrays") == "numpy":
-            del self._yours["arrays"]
+        self._yours = yours
         has_code = bool({"forward", "vjp"} & set(self._yours))
         if self._yours and not has_code:
             raise ValueError("arrays, supports and convention describe your own code: give forward= or vjp= too")
@@ -65,7 +63,7 @@ class MatrixPanel(Panel):
         self._check(operation, kind, family, condition, matrix)
         self._source = None if matrix is None else OwnMatrix.given(matrix)
         self._uploads: list[TemporaryDirectory] = []
-        self._size, self._condition = claimed(integer("size", size, least=1), self._supports), float(condition)
+        self._size, self._condition = supported_size(integer("size", size, least=1), self._supports), float(condition)
 
         backend = backend or (YOURS if has_code else backends.for_kernels())
         if not (has_code and backend == YOURS):
@@ -91,7 +89,7 @@ class MatrixPanel(Panel):
 
     @property
     def report(self) -> Report:
-        """On the chosen case."""
+        """The report of `verify` on the chosen case."""
         report = self._finished().report
         assert report is not None
         return report
@@ -104,7 +102,7 @@ class MatrixPanel(Panel):
 
     def _families(self, op: Operation, dtype: np.dtype) -> list[str]:
         names = [name for name, family in families_for(op.structure, dtype).items() if self._suits(family)]
-        # A solver's "random" is of one condition among the slider's.
+        # The condition slider stands in for the families of one condition, and a solver's "random" is one of those.
         redundant = ("condition-", "poisoned", "random") if op.can_fail else ("poisoned",)
         return [CONDITIONED] * op.can_fail + [name for name in names if not name.startswith(redundant)]
 
@@ -131,7 +129,7 @@ class MatrixPanel(Panel):
         offer(controls["family"], named(families) + own, families[0])
         family = controls["family"].value
 
-        orders = sorted({claimed(n, self._supports) for n in (*SIZES, self._size)})
+        orders = sorted({supported_size(n, self._supports) for n in (*SIZES, self._size)})
         known = families_for(op.structure, dtype).get(family)
         sizes = [n for n in orders if known is None or n <= known.largest] or orders[:1]
         offer(controls["size"], [(str(n), n) for n in sizes], sizes[-1])
@@ -140,13 +138,13 @@ class MatrixPanel(Panel):
         if op.can_fail:
             usual = conditions(dtype)
             values = sorted({*usual, min(self._condition, usual[-1])})
-            offer(controls["condition"], [(spelled(value), value) for value in values], values[-1])
+            offer(controls["condition"], [(condition_label(value), value) for value in values], values[-1])
 
     def _on_upload(self, change: Any) -> None:
         if not self.upload.value:
             return
         file = self.upload.value[0]
-        # Under its own name, which goes into the case's id, so that the lines shown repeat it exactly.
+        # The file keeps its own name, which goes into the case's id, so that the lines shown repeat the case exactly.
         name = Path(one_line(file["name"])).name or "upload"
         self._uploads = [*self._uploads[-1:], TemporaryDirectory(prefix="workbench-upload-")]
         kept = Path(self._uploads[-1].name, name)

@@ -4,36 +4,36 @@ import html
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import ipywidgets
+import pandas as pd
 
+from workbench.reports.report import Report
 from workbench.reports.views import markup
 from workbench.reports.wording import printable
+from workbench.widgets.controls import style_sheet
 from workbench.widgets.drawing import Plot
 from workbench.widgets.job import Job, Stopped
-
-if TYPE_CHECKING:
-    import pandas
-
-    from workbench.reports.report import Report
 
 STALE = "wb-stale"
 
 
 class Outcome(NamedTuple):
-    frame: "pandas.DataFrame"
+    """What a finished run shows. The headline and the details are HTML."""
+
+    frame: pd.DataFrame
     figure: Plot
     headline: str
-    """As HTML, like the details."""
     details: str = ""
-    report: "Report | None" = None
+    report: Report | None = None
 
 
 class Panel(ipywidgets.VBox):
-    """`frame` holds the data that it shows, `figure` its plot, and `call` the line of Python that repeats it.
+    """An experiment that runs again, in the background, whenever one of its controls changes.
 
-    `controls` maps each argument's name to its widget. Reading the outcome waits for the run in progress.
+    `frame` holds the data that it shows, `figure` its plot, and `call` the line of Python that repeats it. Reading
+    `frame` or `figure` waits for the run in progress. `controls` maps each argument's name to its widget.
     """
 
     name: str
@@ -41,8 +41,8 @@ class Panel(ipywidgets.VBox):
     def __init__(self, controls: Mapping[str, Any], yours: Mapping[str, Any], isolate: bool, *extras: Any) -> None:
         self.controls, self._isolate = dict(controls), isolate
         self._functions = [yours[role] for role in ("forward", "vjp") if role in yours]
-        if odd := [function for function in self._functions if not callable(function)]:
-            raise TypeError(f"forward and vjp must be functions, not {type(odd[0]).__name__}")
+        if refused := [function for function in self._functions if not callable(function)]:
+            raise TypeError(f"forward and vjp must be functions, not {type(refused[0]).__name__}")
         self._lock, self._adjusting = threading.RLock(), False
         self._outcome: Outcome | BaseException = RuntimeError("the panel has not run")
         self._job = self._new_job(fresh=bool(self._functions))
@@ -51,7 +51,7 @@ class Panel(ipywidgets.VBox):
         self.status, self._headline, self._picture, self._details = (ipywidgets.HTML() for _ in range(4))
         super().__init__(
             [
-                ipywidgets.HTML(markup.panel_style(), layout={"display": "none"}),
+                style_sheet(),
                 ipywidgets.HBox(list(self.controls.values()), layout={"flex_flow": "row wrap"}),
                 ipywidgets.HBox([*extras, self._button, self._bar, self.status], layout={"margin": "4px 0"}),
                 self._headline,
@@ -81,7 +81,7 @@ class Panel(ipywidgets.VBox):
     # What a user may ask of it
 
     @property
-    def frame(self) -> "pandas.DataFrame":
+    def frame(self) -> pd.DataFrame:
         return self._finished().frame
 
     @property
@@ -90,13 +90,14 @@ class Panel(ipywidgets.VBox):
 
     @property
     def call(self) -> str:
-        return self._written(self._settings())
+        return self._call_line(self._settings())
 
     def run(self) -> None:
         """Measures again, in place of any run in progress, and in a new worker that imports your code afresh."""
         self._start(fresh=True)
 
     def stop(self) -> None:
+        """Ends the run in progress, if there is one."""
         with self._lock:
             if not self._job.ended.is_set():
                 self._job.stop()
@@ -131,7 +132,7 @@ class Panel(ipywidgets.VBox):
 
     @contextmanager
     def _quietly(self) -> Iterator[None]:
-        """Controls that are set within start no run of their own."""
+        """Within this context, setting a control starts no run."""
         with self._lock:
             before, self._adjusting = self._adjusting, True
             try:
@@ -169,17 +170,24 @@ class Panel(ipywidgets.VBox):
             words = str(error) if isinstance(error, (ValueError, RuntimeError)) else f"{type(error).__name__}: {error}"
             self._end(job, error, "", (markup.banner("fail", "Could not run", words), "", ""))
         else:
-            details = outcome.details + markup.code_line("this panel", self._written(settings))
+            details = outcome.details + markup.code_line("this panel", self._call_line(settings))
             self._end(job, outcome, "", (outcome.headline, picture, details))
+
+    def _is_live(self, job: Job) -> bool:
+        """Only a live job may change what is shown, so that a late result never replaces a newer one."""
+        return job is self._job and not job.ended.is_set()
+
+    def _show(self, headline: str, picture: str = "", details: str = "") -> None:
+        self._headline.value, self._picture.value, self._details.value = headline, picture, details
+        self.remove_class(STALE)
 
     def _end(self, job: Job, outcome: Any, status: str, shown: tuple[str, str, str] | None = None) -> None:
         with self._lock:
-            if job is not self._job or job.ended.is_set():  # a late result never replaces a newer one
+            if not self._is_live(job):
                 return
             self._outcome = outcome
             if shown is not None:
-                self._headline.value, self._picture.value, self._details.value = shown
-                self.remove_class(STALE)
+                self._show(*shown)
             self._button.description, self._button.icon, self._bar.layout.display = "Run again", "refresh", "none"
             self.status.value = status
             job.ended.set()
@@ -188,21 +196,27 @@ class Panel(ipywidgets.VBox):
         """Shows what is known, while the run goes on."""
         picture = figure.inline
         with self._lock:
-            if job is self._job and not job.ended.is_set():
-                self._headline.value, self._picture.value, self._details.value = headline, picture, ""
-                self.remove_class(STALE)
+            if self._is_live(job):
+                self._show(headline, picture)
 
     def _show_progress(self, job: Job, share: float, words: str) -> None:
         with self._lock:
-            if job is self._job and not job.ended.is_set():
+            if self._is_live(job):
                 self._bar.value, self.status.value = share, html.escape(printable(words))
 
-    def _written(self, settings: Mapping[str, Any]) -> str:
-        arguments = [repr(settings["op"]), *(f"{k}={_spelled(v)}" for k, v in settings.items() if k != "op")]
+    def _call_line(self, settings: Mapping[str, Any]) -> str:
+        arguments = [repr(settings["op"]), *(f"{k}={_as_source(v)}" for k, v in settings.items() if k != "op")]
         return f"wb.widgets.{self.name}({', '.join(arguments)})"
 
 
-def _spelled(value: Any) -> str:
+def without_defaults(**arguments: Any) -> dict[str, Any]:
+    """Those of a panel's arguments about the user's code that were given: not None, and not arrays="numpy"."""
+    if arguments["arrays"] == "numpy":
+        del arguments["arrays"]
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _as_source(value: Any) -> str:
     if callable(value):
         name = getattr(value, "__name__", "")
         return name if name.isidentifier() else "..."

@@ -11,7 +11,7 @@ from workbench.reports.loading import load_report
 from workbench.reports.report import Report
 from workbench.reports.views import markup
 from workbench.reports.wording import one_line
-from workbench.widgets.controls import menu
+from workbench.widgets.controls import menu, style_sheet
 
 if TYPE_CHECKING:
     import pandas
@@ -21,7 +21,10 @@ Cell = tuple[str, str]
 
 
 class ReportPanel(ipywidgets.VBox):
-    """`frame` holds the chosen cell's results, or all where none is chosen; `call` repeats the choice."""
+    """A report as a grid of buttons.
+
+    `frame` holds the chosen cell's results, or all if none is chosen. `call` is the line of Python that opens it so.
+    """
 
     def __init__(self, report: Report, source: str, backend: str | None, cell: Cell | None) -> None:
         self.report, self._source, self.cell = report, source, cell
@@ -34,9 +37,8 @@ class ReportPanel(ipywidgets.VBox):
         self.controls["backend"].layout.display = None if len(names) > 1 else "none"
         self.buttons: dict[Cell, Any] = {}
         self._table, self._details = ipywidgets.GridBox().add_class("wb-report"), ipywidgets.HTML()
-        style = ipywidgets.HTML(markup.panel_style(), layout={"display": "none"})
         verdict = ipywidgets.HTML(markup.render_part("verdict", report))
-        super().__init__([style, verdict, self.controls["backend"], self._table, self._details])
+        super().__init__([style_sheet(), verdict, self.controls["backend"], self._table, self._details])
         self.add_class("wb-panel")
         self._lay_out()
         self.select(*cell or ())

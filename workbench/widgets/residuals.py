@@ -19,13 +19,13 @@ from workbench.operations.ratios import adjoint_of, precise_product, quotient, w
 class Errors(NamedTuple):
     formula: str
     residual: np.ndarray
-    """Magnitudes, relative to the largest of the terms that cancel in them."""
+    """The magnitude of each entry of the residual, relative to the largest of the terms that cancel in it."""
     forward: float
-    """Relative to the largest entry of the result."""
+    """The forward error, relative to the largest entry of the result."""
 
 
 def errors(op: Operation, inputs: tuple, outputs: tuple, options: Options) -> Errors:
-    """For one matrix. With no formula here, or other options than the default, it is compared with its reference."""
+    """The errors of one matrix's result. Without a formula for `op` and these options, it is compared with SciPy's."""
     with np.errstate(all="ignore"):
         if op.name in FORMULAS and options == op.parse_options({}, inputs[0].dtype):
             read = [
@@ -67,7 +67,7 @@ def _system(a: np.ndarray, b: np.ndarray, x: np.ndarray, formula: str = "B − A
 
 
 def _inverse(a: np.ndarray, x: np.ndarray) -> Errors:
-    """On the side where the residual is smaller, as in the verdict."""
+    """The errors of an inverse, on the side where the residual is smaller, as in the verdict."""
     identity = np.eye(len(a))
     right, left = _system(a, identity, x, "I − A·X"), _system(a.T, identity, x.T, "I − X·A")
     return left._replace(residual=left.residual.T) if left.residual.max() < right.residual.max() else right
@@ -102,7 +102,7 @@ def _cholesky(a: np.ndarray, factor: np.ndarray) -> Errors:
 
 
 def _eig(a: np.ndarray, w: np.ndarray, v: np.ndarray) -> Errors:
-    """The forward error is the eigenvalues'."""
+    """The errors of an eigendecomposition. The forward error is that of the eigenvalues."""
     residual = precise_product(a, v) - wide(v) * wide(w)
     return Errors("A·V − V·W", _relative(residual, a), _relative(_solved(v, residual).diagonal(), w).max())
 

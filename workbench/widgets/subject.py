@@ -23,6 +23,7 @@ from workbench.core import dtypes
 from workbench.core.arrays import Shape, each, to_numpy
 from workbench.diagnosis.planted import FAULTS
 from workbench.frameworks.cupy import has_driver
+from workbench.frameworks.libraries import FRAMEWORKS
 from workbench.operations import catalogue
 from workbench.operations.operation import Operation
 from workbench.reports.report import Report
@@ -34,7 +35,6 @@ YOURS = "yours"
 CONDITIONED = "conditioned"
 """The family whose condition number can be chosen."""
 BATCH = 3
-FRAMEWORKS = ("torch", "jax", "paddle")
 
 
 def usable_here() -> list[str]:
@@ -55,19 +55,19 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def claimed(size: int, supports: Supports | None) -> int:
-    """The nearest order that a user's function takes."""
+def supported_size(size: int, supports: Supports | None) -> int:
+    """The order nearest to `size` that the user's function takes: rounded up to its multiple, within its largest."""
     step, most = (supports.multiple_of, supports.max_size) if supports else (1, None)
     return step * max(min(-(-size // step), (most or size + step) // step), 1)
 
 
 def conditions(dtype: np.dtype) -> list[float]:
-    """1, 3, 10, 30, … for as long as a gradient is still checked."""
+    """The condition numbers on offer: 1, 3, 10, 30, … up to the largest at which a gradient is still checked."""
     steps = (float(f"{digit}e{decade}") for decade in range(16) for digit in (1, 3))
     return [condition for condition in steps if condition * dtypes.eps(dtype) <= 0.05]
 
 
-def spelled(condition: float) -> str:
+def condition_label(condition: float) -> str:
     if condition < 1e4:
         return f"{condition:,g}"
     factor, decade = f"{condition:.1e}".split("e")
@@ -76,10 +76,12 @@ def spelled(condition: float) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OwnMatrix:
+    """A matrix that the user gave to a panel, or uploaded."""
+
     source: Any
     """An array, or the path to read."""
     path: str | None
-    """As the user knows it: an upload is read from a copy."""
+    """The path as the user knows it. An upload is read from a temporary copy, whose path is never shown."""
     shape: Shape = ()
 
     @classmethod
@@ -112,7 +114,7 @@ class OwnMatrix:
 
 @dataclass(frozen=True)
 class Subject:
-    """A backend by name, or else the user's functions as `verify`'s arguments; and a fault to plant, if any."""
+    """The code under test: a backend by name, or the user's functions; with a fault to plant in its VJP, if any."""
 
     name: str
     yours: dict[str, Any] = field(default_factory=dict)
@@ -154,6 +156,8 @@ class Subject:
 
 @dataclass(frozen=True)
 class Setup:
+    """One experiment: the code under test, and the operation and the matrix that it is given."""
+
     op_name: str
     subject: Subject
     dtype_name: str
@@ -162,7 +166,7 @@ class Setup:
     condition: float
     matrix: OwnMatrix | None = None
     batch: str = "single"
-    """Or "batch"; or "shared", a batch that shares its last operand."""
+    """One of "single", "batch" and "shared", which is a batch that shares its last operand."""
 
     @property
     def op(self) -> Operation:
@@ -177,7 +181,7 @@ class Setup:
         if self.matrix:
             which = f"{self.matrix.name} ({'×'.join(map(str, self.matrix.shape))})"
         else:
-            kind = f"condition {spelled(self.condition)}" if self.family == CONDITIONED else self.family
+            kind = f"condition {condition_label(self.condition)}" if self.family == CONDITIONED else self.family
             which = f"n = {self.size}, {kind}"
         return ", ".join(filter(None, [self.op_name, self.dtype_name, which, self.subject.fault]))
 
@@ -186,7 +190,7 @@ class Setup:
         return Scope(self.op, self.subject.without_fault().backend(self.op).claim(self.op))
 
     def case(self) -> Case:
-        """With the default options, no addend, and as many right-hand sides as unknowns; or as near as is claimed."""
+        """The case with default options, no addend and square operands, or the nearest one that is supported."""
         op, scope = self.op, self.scope
         if self.matrix:
             return self._user_matrix.case(op, self.dtype, 0, scope)
@@ -205,17 +209,17 @@ class Setup:
 
     @contextmanager
     def arithmetic(self) -> Iterator[None]:
-        """As within `verify`: NaN is a finding, and on small matrices BLAS's threads cost more than they give."""
+        """Computes as `verify` does: NaN raises no warning, and BLAS has one thread, which suits small matrices."""
         with np.errstate(all="ignore"), _thread_pools().limit(limits=None if self.matrix else 1, user_api="blas"):
             yield
 
     def objection(self) -> str | None:
-        return Task(
-            case := self.case(), self._user_matrix if self.matrix else None, self.scope.objection(case)
-        ).objection()
+        """Why the case cannot be run, if that is known beforehand."""
+        case, matrix = self.case(), self._user_matrix if self.matrix else None
+        return Task(case, matrix, self.scope.objection(case)).objection()
 
     def verify(self, check: str) -> Report:
-        """The panel's verdict is `verify`'s own."""
+        """Runs `verify` on this one case, so that the panel's verdict is the same as the command's."""
         chosen: dict[str, Any] = (
             {"matrices": [self.matrix.source]} if self.matrix else {"cases": self.case().id, "sizes": 1}
         )

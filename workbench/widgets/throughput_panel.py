@@ -11,14 +11,15 @@ from workbench.core.arguments import integer, listed
 from workbench.operations import catalogue
 from workbench.reports.views import markup
 from workbench.reports.wording import listed as in_words
+from workbench.timing.benchmark import SIZES
 from workbench.timing.table import machine
 from workbench.widgets.controls import menu, named, offer
 from workbench.widgets.job import Job
-from workbench.widgets.panel import Outcome, Panel
-from workbench.widgets.throughput_plot import throughput_plot
+from workbench.widgets.panel import Outcome, Panel, without_defaults
+from workbench.widgets.throughput_plot import PASSES, throughput_plot
 from workbench.widgets.throughput_study import time_cell
 
-SIZES, BATCHES = (4, 8, 16, 32), (100, 1_000, 10_000)
+BATCHES = (100, 1_000, 10_000)
 FASTEST = "fastest"
 
 
@@ -30,7 +31,7 @@ class ThroughputPanel(Panel):
     ) -> None:
         self._fixed, self._sizes, self._batches = fixed, sizes, batches
         self._timed: dict[tuple, pd.DataFrame] = {}
-        """So that another peer, size or batch costs only the cells that are new."""
+        """The timings so far, kept so that another peer, size or batch costs only those that are new."""
         yours = "forward" in fixed or "vjp" in fixed
         names = [chosen["op"]] if yours else [op.name for op in catalogue.operations()]
         controls = {
@@ -96,7 +97,7 @@ def _headline(frame: pd.DataFrame, size: int, batch: int, peer: str | None) -> s
         best = rows.loc[rows["seconds"].idxmin()]
         alone = np.isnan(best["over_peer"]) or best["backend"] == peer
         lead = "" if alone else f", {best['over_peer']:.1f} times as fast as {peer or 'the next'}"
-        sentences.append(f"{'VJP' if name == 'vjp' else 'Forward'}: {best['backend']}{lead}.")
+        sentences.append(f"{PASSES[name]}: {best['backend']}{lead}.")
     if not sentences:
         return markup.banner("unsupported", "Not timed", "No backend has this operation in this dtype.")
     return markup.banner("pass", "Fastest", f"At n = {size}, batch {batch:,}. {' '.join(sentences)}")
@@ -127,8 +128,8 @@ def throughput(
 ) -> ThroughputPanel:
     """Backends against size and batch, forward and backward, with their speed-up over a peer and the roofline.
 
-    `backends`, `forward`, `vjp` and `arrays` are `benchmark`'s. All the `sizes` are timed at one `batch`, and all the
-    `batches` at one `size`. `peer` is a backend, or "fastest" for the fastest of the others.
+    `backends`, `forward`, `vjp` and `arrays` mean what they do in `benchmark`. All the `sizes` are timed at one
+    `batch`, and all the `batches` at one `size`. `peer` is a backend, or "fastest" for the fastest of the others.
     """
     operation, kind = catalogue.find(op), dtypes.parse(dtype)
     if kind not in operation.dtypes:
@@ -139,7 +140,5 @@ def throughput(
         raise ValueError("sizes and batches must each hold at least one number")
     size, batch = size or orders[(len(orders) - 1) // 2], batch or counts[-1]
     chosen = {"op": operation.name, "dtype": kind.name, "size": size, "batch": batch, "peer": peer}
-    given = {"backends": backends, "forward": forward, "vjp": vjp, "arrays": None if arrays == "numpy" else arrays}
-    return ThroughputPanel(
-        chosen, {name: value for name, value in given.items() if value is not None}, orders, counts, isolate
-    )
+    fixed = without_defaults(backends=backends, forward=forward, vjp=vjp, arrays=arrays)
+    return ThroughputPanel(chosen, fixed, orders, counts, isolate)

@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from workbench.widgets import drawing
-from workbench.widgets.drawing import LIMIT, Plot, Scale, decades, label, log10, ticks
+from workbench.widgets.drawing import LIMIT, Plot, Scale, Style, decades, label, log10, ticks
 
 COLOURS = (drawing.BLUE, drawing.ORANGE, drawing.GREEN, drawing.PURPLE, drawing.VERMILION, drawing.SKY, drawing.GREY)
 MARKERS = "os^DvPX<>"
@@ -19,17 +17,16 @@ WIDTH, HEIGHT, ACROSS, DOWN = 1.82, 1.85, 2.64, 2.65
 
 
 def throughput_plot(frame: pd.DataFrame, title: str, size: int, batch: int, peer: str | None) -> Plot:
-    """`frame` is a benchmark's. The sizes are shown at `batch`, and the batches at `size`."""
+    """Draws a benchmark's `frame`. The sizes are shown at `batch`, and the batches at `size`."""
     timed = frame[frame["status"] == "ok"]
     passes = list(dict.fromkeys(frame["pass"]))
-    styles: dict[str, drawing.Style] = {
+    styles: dict[str, Style] = {
         name: {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)], "markersize": 5}
         for place, name in enumerate(dict.fromkeys(frame["backend"]))
     }
     plot = Plot(title, 4 * ACROSS + 0.14, 0.55 + DOWN * len(passes))
-    keys = [Line2D([], [], label=name, **styles[name]) for name in dict.fromkeys(timed["backend"])]
-    if keys:
-        plot.key(keys)
+    if not timed.empty:
+        plot.key({name: styles[name] for name in timed["backend"]})
     for row, name in enumerate(passes):
         rows = timed[timed["pass"] == name]
         by_size, by_batch = rows[rows["batch"] == batch], rows[rows["n"] == size]
@@ -46,7 +43,7 @@ def throughput_plot(frame: pd.DataFrame, title: str, size: int, batch: int, peer
     return plot
 
 
-def _lines(axes: Axes, rows: pd.DataFrame, x: str, y: str, styles: dict[str, Any]) -> None:
+def _lines(axes: Axes, rows: pd.DataFrame, x: str, y: str, styles: dict[str, Style]) -> None:
     for backend, each in rows.sort_values(x).groupby("backend", sort=False):
         axes.plot(log10(each[x]), log10(each[y]), linewidth=1.4, **styles[backend])
 
@@ -56,14 +53,14 @@ def _mark_each(axes: Axes, counts: Sequence[int]) -> None:
     ticks(axes, "x", Scale({math.log10(count): f"{count:,}" for count in marked}, *log10([marked[0], marked[-1]])))
 
 
-def _rates(axes: Axes, rows: pd.DataFrame, x: str, name: str, styles: dict[str, Any]) -> None:
+def _rates(axes: Axes, rows: pd.DataFrame, x: str, name: str, styles: dict[str, Style]) -> None:
     _lines(axes, rows, x, "matrices_per_s", styles)
     _mark_each(axes, rows[x])
     decades(axes, "y", log10(rows["matrices_per_s"]), least_span=1)
     label(axes, name, "matrices a second", 0.42)
 
 
-def _speedups(axes: Axes, rows: pd.DataFrame, peer: str | None, styles: dict[str, Any]) -> None:
+def _speedups(axes: Axes, rows: pd.DataFrame, peer: str | None, styles: dict[str, Style]) -> None:
     rows = rows.dropna(subset="over_peer")
     if rows.empty:
         drawing.remark(axes, "no peer was timed")
@@ -80,7 +77,7 @@ def _speedups(axes: Axes, rows: pd.DataFrame, peer: str | None, styles: dict[str
     label(axes, "order n", f"over {peer or 'the fastest other'}", 0.46)
 
 
-def _roofline(axes: Axes, rows: pd.DataFrame, rooflines: dict[str, dict[str, float]], styles: dict[str, Any]) -> None:
+def _roofline(axes: Axes, rows: pd.DataFrame, rooflines: dict[str, dict[str, float]], styles: dict[str, Style]) -> None:
     rows = rows[rows["flop_per_byte"] > 0]
     if rows.empty:
         drawing.remark(axes, "it does no arithmetic,\nand is bound by memory")

@@ -1,4 +1,4 @@
-"""The throughput experiment's one step."""
+"""The timing that the throughput panel has its worker do, for one size and one batch."""
 
 from typing import TYPE_CHECKING, Any
 

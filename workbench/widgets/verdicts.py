@@ -9,7 +9,7 @@ from workbench.reports.wording import listed, one_line, outcome, subject
 
 
 def headline(report: Report, result: Result, more: str = "", lead: str = "") -> str:
-    """The verdict on the case, in the words of one result."""
+    """A banner with the verdict on one result. `lead` opens its sentence, and `more` follows its figures."""
     figures = outcome(result) + more if outcome(result) else ""
     cause = f"cause: {result.cause}" if result.status == "fail" else ""
     why = "" if result.status in ("pass", "fail") else one_line(result.message)
