@@ -1,4 +1,4 @@
-"""CuPy: finding it and its GPU, and placing arrays there."""
+"""The adapter for CuPy, and the functions that find CuPy and its GPU."""
 
 import ctypes
 import sys
@@ -10,6 +10,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from workbench.core.arrays import Array
 from workbench.core.errors import BackendUnavailable
+from workbench.frameworks.base import DeviceKind, Library
 
 HOW_TO_GET_IT = 'Install it with `pip install ".[cuda]"` in the checkout, or build environment.yml.'
 WITHOUT_A_GPU = "Without a GPU, the emulator backend runs the same kernels on the host."
@@ -64,3 +65,23 @@ def place_with_layout(cupy: ModuleType, array: np.ndarray) -> Array:
     placed = cupy.ndarray(array.shape, array.dtype, span.data + (misalignment + array.ctypes.data - low), array.strides)
     placed[...] = cupy.asarray(array, order="C")
     return placed
+
+
+class CupyLibrary(Library):
+    name = "cupy"
+
+    def __init__(self, like: Array = None, device: DeviceKind | None = None) -> None:
+        try:
+            self.module = import_cupy()
+        except BackendUnavailable as error:
+            raise BackendUnavailable(f"the cuda backend cannot run: {error}") from error.__cause__
+
+    @property
+    def device(self) -> str:
+        return card_name(self.module)
+
+    def array(self, x: np.ndarray) -> Array:
+        return place_with_layout(self.module, x)
+
+    def transfer(self, x: np.ndarray) -> Array:
+        return self.module.asarray(x, blocking=True)

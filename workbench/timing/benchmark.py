@@ -15,8 +15,7 @@ from workbench.core.arguments import integer
 from workbench.core.errors import BackendUnavailable
 from workbench.operations import catalogue
 from workbench.timing import contenders, roofline
-from workbench.timing.contenders import Contender
-from workbench.timing.libraries import KINDS
+from workbench.timing.contenders import ARRAYS, Contender
 from workbench.timing.problem import Problem
 from workbench.timing.race import COLUMNS, Row, race
 from workbench.verification import provenance
@@ -107,8 +106,8 @@ class Run:
         yours = {name: function for name, function in zip(PASSES, (forward, vjp), strict=True) if function is not None}
         if yours and len(operations) != 1:
             raise ValueError("forward= and vjp= implement one operation: name exactly one")
-        if arrays not in KINDS:
-            raise ValueError(f"arrays must be one of {', '.join(KINDS)}, not {arrays!r}")
+        if arrays not in ARRAYS:
+            raise ValueError(f"arrays must be one of {', '.join(ARRAYS)}, not {arrays!r}")
         chosen_passes = _listed("passes", passes, yours or PASSES)
         if unknown := [name for name in chosen_passes if name not in PASSES]:
             raise ValueError(f"a pass is 'forward' or 'vjp', not {unknown[0]!r}")
@@ -133,7 +132,7 @@ class Run:
 
         self.contenders: list[Contender] = []
         if yours:
-            self.contenders.append(contenders.Yours(KINDS[arrays](), operations[0], forward, vjp))
+            self.contenders.append(contenders.Yours(arrays, operations[0], forward, vjp))
         for name in _listed("backends", backends, contenders.DEFAULT):
             with suppress(*([BackendUnavailable] if backends is None else [])):
                 self.contenders.append(contenders.get(name))
@@ -149,13 +148,13 @@ class Run:
                 yield from race(problem, name, self.contenders, rooflines, self.budget)
 
     def rooflines(self) -> dict[str, roofline.Roofline]:
-        return {device: roofline.measure(device) for device in sorted({c.arrays.device for c in self.contenders})}
+        return {device: roofline.measure(device) for device in sorted({c.device for c in self.contenders})}
 
     def machine(self) -> dict[str, Any]:
         rooflines, hardware = self.rooflines(), provenance.hardware()
         if "gpu" in rooflines:
             hardware += f"; {all_backends.get('cuda').provenance()['GPU']}"
-        modules = dict.fromkeys(c.arrays.module for c in self.contenders if c.arrays.module is not np)
+        modules = dict.fromkeys(c.library.module for c in self.contenders if c.library.module is not np)
         versions = ", ".join([provenance.versions(), *(f"{m.__name__} {m.__version__}" for m in modules)])
         return {"hardware": hardware, "threads": allowed_threads(), "versions": versions, "roofline": rooflines}
 

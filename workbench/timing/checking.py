@@ -37,7 +37,7 @@ def check_forward(problem: Problem, outputs: Arrays) -> None:
 
 def check_vjp(problem: Problem, outputs: Arrays, cotangents: Arrays, gradients: Arrays) -> None:
     """Against the rule in double precision. The unit is SciPy's own error plus the effect of one rounding."""
-    op, needs = problem.op, tuple(not dtypes.is_integer(x.dtype) for x in problem.inputs)
+    op, needs = problem.op, problem.needs
     specs = [Spec(x.shape, x.dtype) if needed else None for x, needed in zip(problem.inputs, needs, strict=True)]
     _check_whole(problem, "gradient", gradients, specs)
     given = [_sample(problem, arrays) for arrays in (problem.inputs, outputs, cotangents)]

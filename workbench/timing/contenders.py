@@ -1,6 +1,7 @@
-"""Who can be timed: our backends through the public call, other libraries directly, and a user's own functions."""
+"""What a benchmark compares: our backends through the public call, other libraries, and a user's own functions."""
 
 import functools
+import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,12 +11,29 @@ import numpy as np
 from workbench import backends, ops
 from workbench.backends.user.signatures import call_forward, call_vjp, forward_signature, vjp_signature
 from workbench.core import dtypes
-from workbench.core.arrays import Array, conj
-from workbench.frameworks.libraries import as_tuple
+from workbench.core.arrays import Array, conj, each
+from workbench.core.errors import BackendUnavailable
+from workbench.frameworks.base import DeviceKind, Library
+from workbench.frameworks.libraries import FRAMEWORKS, as_tuple, library_class
 from workbench.operations.operation import Operation
 from workbench.timing import peers
-from workbench.timing.libraries import CupyArrays, JaxArrays, NumpyArrays, TorchArrays
+from workbench.timing.clock import Call, gpu_events, wall_clock
 from workbench.timing.problem import Problem
+
+ARRAYS = ("numpy", "cupy", "torch", "jax")
+"""The kinds of array that a user's function can be timed on."""
+
+
+def _library(name: str, device: DeviceKind) -> Library:
+    """Returns the adapter of an array library on this device, or raises BackendUnavailable."""
+    if name in FRAMEWORKS:
+        try:
+            importlib.import_module(name)
+        except ImportError as error:
+            raise BackendUnavailable(f"{name} cannot be timed: {error}. Get it with `pip install {name}`.") from error
+    if device == "gpu":
+        backends.get("cuda")  # CuPy measures the roofline, and its events are the stopwatch
+    return library_class(name)(device=device)
 
 
 class Pullback(NamedTuple):
@@ -27,12 +45,15 @@ class Pullback(NamedTuple):
 
 
 class Contender(ABC):
-    """`forward` and `vjp` take inputs that `arrays` has placed, and raise NotImplementedError for what it lacks."""
+    """One implementation in a benchmark. `forward` and `vjp` take inputs from `put`, and return the call to be timed.
 
-    def __init__(self, name: str, arrays: NumpyArrays) -> None:
-        self.name, self.arrays = name, arrays
+    They raise NotImplementedError for an operation that the implementation lacks.
+    """
+
+    def __init__(self, name: str, arrays: str, device: DeviceKind) -> None:
+        self.name, self.device, self.library = name, device, _library(arrays, device)
         self.remark = ""
-        """On the last forward call that it made ready."""
+        """What a reader should know about the time of the call that `forward` last returned."""
 
     @abstractmethod
     def forward(self, problem: Problem, inputs: tuple) -> Callable[[], Any]: ...
@@ -40,31 +61,40 @@ class Contender(ABC):
     @abstractmethod
     def vjp(self, problem: Problem, inputs: tuple) -> Pullback: ...
 
+    def stopwatch(self, call: Call, count: int) -> float:
+        """Returns the seconds that `count` calls take, until their results are there."""
+        by_events = self.device == "gpu" and self.library.uses_default_stream
+        with self.library.full_precision():
+            return gpu_events(call, count) if by_events else wall_clock(call, count)
+
     def put(self, arrays: Sequence[np.ndarray | None]) -> tuple:
-        return tuple(None if x is None else self.arrays.put(x) for x in arrays)
+        return tuple(None if x is None else self.library.transfer(x) for x in arrays)
 
     def get(self, results: Any) -> tuple:
-        return tuple(None if x is None else self.arrays.get(x) for x in as_tuple(results))
+        return tuple(None if x is None else self.library.numpy(x) for x in as_tuple(results))
 
     def gradients(self, results: Any) -> tuple:
-        """As NumPy arrays, in our convention."""
+        """Returns the results of a VJP as NumPy arrays, in our complex convention."""
         return self.get(results)
 
     def _given_outputs(self, problem: Problem, vjp: Callable[[tuple, tuple], Any]) -> Pullback:
-        """For a VJP that takes the outputs as arguments, whoever computed them."""
+        """Prepares a VJP that takes the outputs as arguments, so that they need not be its own."""
         outputs = as_tuple(getattr(ops, problem.op.name)(*problem.inputs, **problem.options))
         cotangents = problem.cotangents(outputs)
         return Pullback(functools.partial(vjp, self.put(outputs), self.put(cotangents)), outputs, cotangents)
 
 
 class PublicCall(Contender):
+    """One of our backends, called as a user calls it: through `wb.ops`, with its checks of the arguments."""
+
     def __init__(self, name: str, backend: str) -> None:
-        super().__init__(name, CupyArrays() if backends.get(backend).on_gpu else NumpyArrays())
+        on_gpu = backends.get(backend).on_gpu
+        super().__init__(name, "cupy" if on_gpu else "numpy", "gpu" if on_gpu else "cpu")
         self.backend = backend
 
     def forward(self, problem: Problem, inputs: tuple) -> Callable[[], Any]:
         # On a GPU, raising for a failure would mean waiting for it within the call.
-        with_info = problem.op.can_fail and self.arrays.device == "gpu"
+        with_info = problem.op.can_fail and self.device == "gpu"
         call = functools.partial(getattr(ops, problem.op.name), *inputs, backend=self.backend, **problem.options)
         return (lambda: call(return_info=True)[:-1]) if with_info else call
 
@@ -74,13 +104,15 @@ class PublicCall(Contender):
 
 
 class Yours(Contender):
-    def __init__(self, arrays: NumpyArrays, op: Operation, forward: Callable | None, vjp: Callable | None) -> None:
-        super().__init__("yours", arrays)
+    """A user's own forward function and VJP."""
+
+    def __init__(self, arrays: str, op: Operation, forward: Callable | None, vjp: Callable | None) -> None:
+        super().__init__("yours", arrays, "gpu" if arrays == "cupy" else "cpu")
         self._forward = None if forward is None else forward_signature(forward, op)
         self._vjp = None if vjp is None else vjp_signature(vjp, list(op.options))
 
     def put(self, arrays: Sequence[np.ndarray | None]) -> tuple:
-        """Copies, since a user's function may write into its operands."""
+        """Places copies, since a user's function may write into its operands."""
         return super().put([None if x is None else x.copy() for x in arrays])
 
     def forward(self, problem: Problem, inputs: tuple) -> Callable[[], Any]:
@@ -88,7 +120,7 @@ class Yours(Contender):
             raise NotImplementedError("no forward= was given")
 
         def call(operands: Sequence[Array]) -> Any:
-            return self.arrays.finish(call_forward(function, problem.op, operands, problem.options))
+            return self.library.wait(call_forward(function, problem.op, operands, problem.options))
 
         call(trial := self.put(problem.inputs))
         changed = [not np.array_equal(*pair) for pair in zip(self.get(trial), problem.inputs, strict=True)]
@@ -98,10 +130,10 @@ class Yours(Contender):
     def vjp(self, problem: Problem, inputs: tuple) -> Pullback:
         if (function := self._vjp) is None:
             raise NotImplementedError("no vjp= was given")
-        needs = tuple(not dtypes.is_integer(x.dtype) for x in problem.inputs)
+        needs = problem.needs
 
         def vjp(outputs: tuple, cotangents: tuple) -> Any:
-            return self.arrays.finish(
+            return self.library.wait(
                 call_vjp(function, problem.op, inputs, outputs, cotangents, needs, problem.options)
             )
 
@@ -109,85 +141,54 @@ class Yours(Contender):
 
 
 class Peer(Contender):
-    """A library with no autodiff, unless a subclass knows better."""
+    """Another library's own function, with its autodiff, or else with a VJP written in its functions."""
 
-    def __init__(self, name: str, arrays: NumpyArrays, functions: Callable[[Any], peers.Functions]) -> None:
-        super().__init__(name, arrays)
-        self._functions = functions(arrays.module)
+    def __init__(self, name: str, arrays: str, device: DeviceKind) -> None:
+        super().__init__(name, arrays, device)
+        self._functions = peers.BY_LIBRARY[arrays](self.library.module)
 
     def _look_up(self, problem: Problem, functions: peers.Functions) -> Callable[..., Any]:
         if problem.op.name not in functions or dtypes.is_integer(problem.dtype):
             raise NotImplementedError(f"{self.name} has no such function")
         return functions[problem.op.name]
 
-    def function(self, problem: Problem) -> Callable[..., Any]:
+    def forward(self, problem: Problem, inputs: tuple) -> Callable[[], Any]:
         function = self._look_up(problem, self._functions)
-        if problem.op.operands:
-            return function
-        return functools.partial(function, problem.n, (problem.batch,), problem.dtype)
-
-    def forward(self, problem: Problem, inputs: tuple) -> Callable[[], Any]:
-        return functools.partial(self.function(problem), *inputs)
+        if not problem.op.operands:
+            function = functools.partial(function, problem.n, (problem.batch,), problem.dtype)
+        return functools.partial(self.library.compiled(function), *inputs)
 
     def vjp(self, problem: Problem, inputs: tuple) -> Pullback:
-        rule = self._look_up(problem, peers.written_vjps(self.arrays.module))
-        return self._given_outputs(problem, lambda outputs, cotangents: rule(*inputs, *outputs, *cotangents))
-
-
-class Torch(Peer):
-    def vjp(self, problem: Problem, inputs: tuple) -> Pullback:
-        """The backward pass alone, with all that the forward pass saved for it."""
-        leaves = [x.detach().requires_grad_(x.is_floating_point() or x.is_complex()) for x in inputs]
-        results = as_tuple(self.function(problem)(*leaves))
+        if not self.library.has_autodiff:
+            rule = self._look_up(problem, peers.written_vjps(self.library.module))
+            return self._given_outputs(problem, lambda outputs, cotangents: rule(*inputs, *outputs, *cotangents))
+        function = self._look_up(problem, self._functions)
+        results, backward = self.library.record(lambda *given: as_tuple(function(*given)), inputs, problem.needs)
         outputs = self.get(results)
         cotangents = problem.cotangents(outputs)
-        pairs = [(y, y_bar) for y, y_bar in zip(results, self.put(cotangents), strict=True) if y.requires_grad]
-        if not pairs:
-            raise NotImplementedError("the result does not depend on the input")
-        (ends, seeds), wanted = zip(*pairs, strict=True), [x for x in leaves if x.requires_grad]
-
-        def call() -> list[Array | None]:
-            found = iter(self.arrays.module.autograd.grad(ends, wanted, seeds, retain_graph=True))
-            return [next(found) if x.requires_grad else None for x in leaves]
-
-        return Pullback(call, outputs, cotangents)
-
-
-class Jax(Peer):
-    def forward(self, problem: Problem, inputs: tuple) -> Callable[[], Any]:
-        jitted = self.arrays.module.jit(self.function(problem))
-        return lambda: self.arrays.finish(jitted(*inputs))
-
-    def vjp(self, problem: Problem, inputs: tuple) -> Pullback:
-        """The backward pass alone, jitted, with all that the forward pass saved for it."""
-        jax, function = self.arrays.module, self.function(problem)
-        results, pull = jax.vjp(jax.jit(lambda *given: as_tuple(function(*given))), *inputs)
-        outputs = self.get(results)
-        cotangents = problem.cotangents(outputs)
-        seeds = tuple(
-            np.zeros(y.shape, jax.dtypes.float0) if y_bar is None else self.arrays.put(conj(y_bar))
-            for y, y_bar in zip(outputs, cotangents, strict=True)
-        )
-        jitted = jax.jit(lambda pull, seeds: [None if x.dtype == jax.dtypes.float0 else x for x in pull(seeds)])
-        return Pullback(lambda: self.arrays.finish(jitted(pull, seeds)), outputs, cotangents)
+        return Pullback(backward(self.put(self._other_convention(cotangents))), outputs, cotangents)
 
     def gradients(self, results: Any) -> tuple:
-        return tuple(None if x is None else conj(x) for x in self.get(results))
+        return self._other_convention(self.get(results))
+
+    def _other_convention(self, arrays: tuple) -> tuple:
+        """Converts cotangents or gradients from our complex convention to the library's, or back."""
+        return tuple(each(conj, x) for x in arrays) if self.library.conjugates_gradients else arrays
 
 
 _PEERS: dict[str, Callable[[str], Contender]] = {
-    "numpy": lambda name: Peer(name, NumpyArrays(), peers.for_numpy),
-    "torch": lambda name: Torch(name, TorchArrays(), peers.for_torch),
-    "jax": lambda name: Jax(name, JaxArrays(), peers.for_jax),
-    "cupy": lambda name: Peer(name, CupyArrays(), peers.for_cupy),
+    "numpy": lambda name: Peer(name, "numpy", "cpu"),
+    "torch": lambda name: Peer(name, "torch", "cpu"),
+    "jax": lambda name: Peer(name, "jax", "cpu"),
+    "cupy": lambda name: Peer(name, "cupy", "gpu"),
     "cublas": lambda name: PublicCall(name, "cupy"),
-    "torch-cuda": lambda name: Torch(name, TorchArrays("gpu"), peers.for_torch),
-    "jax-cuda": lambda name: Jax(name, JaxArrays("gpu"), peers.for_jax),
+    "torch-cuda": lambda name: Peer(name, "torch", "gpu"),
+    "jax-cuda": lambda name: Peer(name, "jax", "gpu"),
 }
 NAMES = ("cpu", "cuda", "scipy", *_PEERS)
-"""Not the backends that wrap a framework for `verify`: their time would be mostly the wrapping."""
+"""The backends that wrap a framework for `verify` are not among these: their time would be mostly the wrapping."""
 DEFAULT = ("cpu", "numpy", "torch", "jax", "cuda", "cupy", "cublas", "torch-cuda", "jax-cuda")
-"""Those of them that can run here."""
+"""When no backend is named, those of these that can run here are timed."""
 
 
 def get(name: str) -> Contender:

@@ -132,6 +132,9 @@ def for_torch(torch: Any) -> Functions:
     }
 
 
+BY_LIBRARY = {"numpy": for_numpy, "cupy": for_cupy, "torch": for_torch, "jax": for_jax}
+
+
 def written_vjps(xp: Any) -> Functions:
     """For the libraries with no autodiff. Each takes the inputs, then the outputs, then the cotangents."""
 

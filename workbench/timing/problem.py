@@ -63,6 +63,11 @@ class Problem:
     def inputs(self) -> tuple[np.ndarray, ...]:
         return tuple(np.resize(x, (self.batch, *x.shape[1:])) for x in self.case(self.period).build()[0])
 
+    @property
+    def needs(self) -> tuple[bool, ...]:
+        """For each input, whether it has a gradient."""
+        return tuple(not dtypes.is_integer(x.dtype) for x in self.inputs)
+
     def cotangents(self, outputs: Sequence[np.ndarray]) -> tuple[np.ndarray | None, ...]:
         """Those of a weighted sum of squares: whatever order and phase a contender's eigenvectors have, it ignores."""
         rng = np.random.default_rng(0)
@@ -78,7 +83,7 @@ class Problem:
             return self.op.cost(self.case(self.batch).shapes, **{**self.options, "dtype": self.dtype})
         inputs, counter = tuple(x[:1] for x in self.inputs), _Counter()
         outputs, _ = backends.get("scipy").forward(self.op, inputs, self.options)
-        cotangents, needs = self.cotangents(outputs), tuple(not dtypes.is_integer(x.dtype) for x in inputs)
+        cotangents, needs = self.cotangents(outputs), self.needs
         gradients = counter.backward(self.op, inputs, outputs, cotangents, needs, self.options)
         moved = [x for x in (*inputs, *outputs, *cotangents) if x is not None and counter.has_read(x)]
         traffic = sum(x.nbytes for x in (*moved, *gradients) if x is not None)

@@ -38,12 +38,12 @@ def race(
         row: Row = {
             **cell,
             "backend": contender.name,
-            "device": contender.arrays.device,
+            "device": contender.device,
             **dict.fromkeys(FIGURES, math.nan),
         }
         rows.append(row)
         try:
-            with contender.arrays.settings():
+            with contender.library.full_precision():
                 entry, transfer = _qualify(problem, which, contender)
         except Exception as error:  # one contender's trouble must not cost the others their figures
             row |= _failure(error)
@@ -95,7 +95,7 @@ def _qualify(problem: Problem, which: str, contender: Contender) -> tuple[Timed,
     pullback = contender.vjp(problem, inputs) if which == "vjp" else None
     call = pullback.call if pullback else contender.forward(problem, inputs)
     kept = []
-    contender.arrays.stopwatch(lambda: kept.append(call()), 1)  # it waits, so that no work counts as transfer
+    contender.stopwatch(lambda: kept.append(call()), 1)  # it waits, so that no work counts as transfer
     start = time.perf_counter()
     results = contender.gradients(kept[0]) if pullback else contender.get(kept[0])
     transfer += time.perf_counter() - start
@@ -104,4 +104,4 @@ def _qualify(problem: Problem, which: str, contender: Contender) -> tuple[Timed,
         check_vjp(problem, pullback.outputs, pullback.cotangents, results)
     else:
         check_forward(problem, results)
-    return Timed(call, contender.arrays.stopwatch), transfer
+    return Timed(call, contender.stopwatch), transfer

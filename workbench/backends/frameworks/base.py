@@ -1,4 +1,8 @@
-"""A framework's own functions and autodiff. A subclass has a method for each operation, by its name."""
+"""The base class of the backends that run a framework's own functions and autodiff.
+
+Each operation is a method of the same name. Those here are spelled as most frameworks spell them, and a subclass
+adds the rest. A framework's arrays and autodiff are reached through its adapter in `workbench.frameworks`.
+"""
 
 import importlib.metadata
 from collections.abc import Mapping, Sequence
@@ -9,16 +13,23 @@ import numpy as np
 from workbench.backends.claims import Claim
 from workbench.backends.foreign import ForeignBackend
 from workbench.core import dtypes
-from workbench.core.arrays import Array, stacked
+from workbench.core.arrays import Array, Shape, stacked
 from workbench.frameworks.libraries import library_class
 from workbench.operations.operation import Operation, Options
 from workbench.operations.step import Step
+
+
+def is_half(x: Array) -> bool:
+    """Whether x is float16 or bfloat16. Each framework has dtypes of its own, but all name them alike."""
+    return "float16" in str(x.dtype)
 
 
 class FrameworkBackend(ForeignBackend):
     uses_autodiff = True
     title: str
     cholesky_gradient = "any"
+    rounds_scalars_to_half = False
+    """Whether it rounds a scalar to half precision before it multiplies a half-precision array by it."""
 
     def __init__(self) -> None:
         self.arrays = self.name
@@ -54,7 +65,7 @@ class FrameworkBackend(ForeignBackend):
             raise self.lacks("int8 product with an int32 result")
         if options.get("accumulate"):
             raise self.lacks("choice of accumulator")
-        if "16" in str(a.dtype) and (options["alpha"], options["beta"]) != (1, 0):
+        if is_half(a) and (options["alpha"], options["beta"]) != (1, 0):
             raise self.lacks("half-precision product that is scaled before it is rounded")
 
     def gemv(self, a: Array, x: Array, y: Array = None, *, alpha: complex, beta: complex, trans: str) -> Array:
@@ -73,31 +84,28 @@ class FrameworkBackend(ForeignBackend):
         trans_b: str,
         **_: Any,
     ) -> Array:
-        product = self.matmul(self.oriented(a, trans_a), self.oriented(b, trans_b))
+        product = self.oriented(a, trans_a) @ self.oriented(b, trans_b)
         product = product if alpha == 1 else product * alpha
         if c is None:
             return product
         if beta != 0:
             return product + c * beta
-        return self.spread(product, np.broadcast_shapes(tuple(product.shape), tuple(c.shape)))
-
-    def matmul(self, a: Array, b: Array) -> Array:
-        return a @ b
+        return self.broadcast_to(product, np.broadcast_shapes(tuple(product.shape), tuple(c.shape)))
 
     def oriented(self, a: Array, trans: str) -> Array:
         return a if trans == "N" else a.mT if trans == "T" else a.mT.conj()
 
-    def spread(self, x: Array, shape: Sequence[int]) -> Array:
-        return x if tuple(x.shape) == tuple(shape) else x.broadcast_to(shape)
+    def broadcast_to(self, x: Array, shape: Sequence[int]) -> Array:
+        return x if tuple(x.shape) == tuple(shape) else self.module.broadcast_to(x, list(shape))
 
     def on_one_batch(self, arrays: Sequence[Array], ranks: Sequence[int]) -> list[Array]:
-        """For a function that does not broadcast."""
+        """Broadcasts the arrays to their common batch, for a function that does not broadcast by itself."""
         splits = [
             (tuple(x.shape[: x.ndim - rank]), tuple(x.shape[x.ndim - rank :]))
             for x, rank in zip(arrays, ranks, strict=True)
         ]
         batch = np.broadcast_shapes(*(leading for leading, _ in splits))
-        return [self.spread(x, batch + core) for x, (_, core) in zip(arrays, splits, strict=True)]
+        return [self.broadcast_to(x, batch + core) for x, (_, core) in zip(arrays, splits, strict=True)]
 
     def single_offset(self, k: Any) -> int:
         if not isinstance(k, int):
@@ -111,10 +119,12 @@ class FrameworkBackend(ForeignBackend):
         return (a + self.adjoint(a)) / 2
 
     def scal(self, x: Array, *, alpha: complex) -> Array:
+        if alpha != 1 and is_half(x) and self.rounds_scalars_to_half:
+            raise self.lacks("half-precision product with a single-precision scalar")
         return x * alpha
 
     def axpy(self, x: Array, y: Array, *, alpha: complex) -> Array:
-        if alpha != 1 and "16" in str(x.dtype):
+        if alpha != 1 and is_half(x):
             raise self.lacks("half-precision axpy that rounds once")
         return x * alpha + y
 
@@ -124,14 +134,50 @@ class FrameworkBackend(ForeignBackend):
         a = a if lower < 0 else self.module.triu(a, -lower)
         return a if upper < 0 else self.module.tril(a, upper)
 
+    def diag_part(self, a: Array, *, k: Any, padding: complex) -> Array:
+        return a.diagonal(self.single_offset(k), -2, -1)
+
+    def set_diag(self, a: Array, diagonals: Array, *, k: Any) -> Array:
+        offset = self.single_offset(k)
+        a, diagonals = self.on_one_batch([a, diagonals], [2, 1])
+        return self.module.diagonal_scatter(a, diagonals, offset, a.ndim - 2, a.ndim - 1)
+
+    def transpose(self, a: Array, *, axes: Shape | None) -> Array:
+        return a.mT if axes is None else a.transpose(list(axes))
+
+    def solve(self, a: Array, b: Array, *, adjoint: bool) -> Array:
+        if b.ndim < a.ndim:  # with one axis fewer than a, b could be read as a batch of vectors
+            b = b.reshape([1] * (a.ndim - b.ndim) + list(b.shape))
+        return self.module.linalg.solve(self.adjoint(a) if adjoint else a, b)
+
+    def inv(self, a: Array) -> Array:
+        return self.module.linalg.inv(a)
+
+    def cholesky(self, a: Array, *, upper: bool) -> Array:
+        return self.module.linalg.cholesky(a, upper=upper)
+
+    def eig(self, a: Array) -> tuple:
+        return tuple(self.module.linalg.eig(a))
+
+    def real(self, z: Array) -> Array:
+        return self.module.real(z)
+
+    def imag(self, z: Array) -> Array:
+        return self.module.imag(z)
+
+    def complex(self, re: Array, im: Array) -> Array:
+        return self.module.complex(re, im)
+
     @property
     def module(self) -> Any:
-        """Its NumPy-like namespace."""
+        """The framework's namespace of NumPy-like functions."""
         return self.library.module
 
-    # As a backend of `wb.ops`, which promises `info` where a framework raises, or worse.
-
     def run(self, step: Step, *inputs: Array, **options: Any) -> tuple[Array, ...]:
+        """Serves `wb.ops`, which promises `info` for a bad matrix, where a framework raises or crashes.
+
+        So the reference finds the bad matrices first, and the framework gets only the others.
+        """
         if not (isinstance(step, Operation) and self.implements(step)):
             raise self.lacks(step.name)
         arrays = [np.array(stacked(x)) for x in inputs]

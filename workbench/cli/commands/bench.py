@@ -11,7 +11,6 @@ from workbench.core import dtypes
 from workbench.reports.wording import printable
 from workbench.timing import contenders, table
 from workbench.timing.benchmark import PASSES, Run
-from workbench.timing.libraries import KINDS
 
 USUAL_OPS = ("solve", "inv", "cholesky")
 
@@ -31,7 +30,7 @@ def register(commands: Any) -> None:
     add("--backend", action="append", metavar="B", help=f"{', '.join(contenders.NAMES)}; default: ours and the peers")
     add("--forward", metavar="pkg:fn", help="your own forward function")
     add("--vjp", metavar="pkg:fn", help="your own VJP")
-    add("--arrays", choices=list(KINDS), default="numpy", help="the arrays that your functions take")
+    add("--arrays", choices=contenders.ARRAYS, default="numpy", help="the arrays that your functions take")
     add("--pass", action="append", choices=PASSES, dest="passes", help="default: both, or those of your functions")
     add("--dtype", action="append", metavar="D", help=f"{dtypes.names(dtypes.ALL)}; default: float64")
     add("--size", action="append", type=int, metavar="N", help="default: 4, 8, 16 and 32")

@@ -1,0 +1,106 @@
+"""The adapter for JAX's arrays and autodiff."""
+
+import importlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from workbench.core import dtypes
+from workbench.core.arrays import Array
+from workbench.core.errors import BackendUnavailable
+from workbench.frameworks.base import Backward, DeviceKind, Function, Gradients, Library, in_places
+
+CALLS_REMEMBERED = 200
+"""The compiled programs are dropped after this many calls, since each shape's program takes megabytes."""
+
+
+class JaxLibrary(Library):
+    name = "jax"
+    layouts = ("contiguous",)
+    uses_default_stream = False
+    has_autodiff = True
+    conjugates_gradients = True
+
+    def __init__(self, like: Array = None, device: DeviceKind | None = None) -> None:
+        import jax
+
+        self.module = jax
+        self._calls = itertools.count()
+        self._programs: dict[str, Callable[..., Any]] = {}
+        try:
+            self.place = jax.devices(device)[0] if device else None
+        except RuntimeError as error:
+            raise BackendUnavailable(f"this build of JAX sees no {str(device).upper()}") from error
+
+    @property
+    def device(self) -> str:
+        place = self.place or self.module.devices()[0]
+        return "the CPU" if place.platform == "cpu" else place.device_kind
+
+    def array(self, x: np.ndarray) -> Array:
+        return self.module.device_put(np.array(x), self.place)
+
+    def transfer(self, x: np.ndarray) -> Array:
+        return self.wait(self.module.device_put(x, self.place))
+
+    def wait(self, results: Any) -> Any:
+        return self.module.block_until_ready(results)
+
+    def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        jitted = self.module.jit(function)
+        return lambda *arguments: self.wait(jitted(*arguments))
+
+    def program(self, key: tuple, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Returns the function jitted, or the one that was jitted under this key before."""
+        if next(self._calls) % CALLS_REMEMBERED == 0:
+            self._programs.clear()
+        return self._programs.setdefault(repr(key), self.module.jit(function))
+
+    def _enable_x64(self) -> AbstractContextManager[Any]:
+        home = self.module if hasattr(self.module, "enable_x64") else importlib.import_module("jax.experimental")
+        return home.enable_x64(True)  # older releases keep it among the experiments
+
+    def precision_for(self, kinds: Sequence[np.dtype]) -> AbstractContextManager[Any]:
+        """Unless told otherwise, JAX narrows 64-bit types in silence."""
+        wide = any(kind in (dtypes.FLOAT64, dtypes.COMPLEX128) for kind in kinds)
+        return self._enable_x64() if wide else nullcontext()
+
+    @contextmanager
+    def full_precision(self) -> Iterator[None]:
+        jax = self.module
+        with self._enable_x64(), jax.default_device(self.place), jax.default_matmul_precision("highest"):
+            yield
+
+    def differentiate(
+        self,
+        function: Function,
+        inputs: Sequence[Array],
+        cotangents: Sequence[Array],
+        needs: Sequence[bool],
+    ) -> Gradients:
+        def of_needed(*values: Array) -> list[Array]:
+            given = iter(values)
+            outputs = function(*(next(given) if needed else x for x, needed in zip(inputs, needs, strict=True)))
+            return [y for y, y_bar in zip(outputs, cotangents, strict=True) if y_bar is not None]
+
+        _, pull_back = self.module.vjp(of_needed, *itertools.compress(inputs, needs))
+        gradients = pull_back([y_bar.conj() for y_bar in cotangents if y_bar is not None])
+        return in_places([x_bar.conj() for x_bar in gradients], needs)
+
+    def record(self, function: Function, inputs: Sequence[Array], needs: Sequence[bool]) -> tuple[tuple, Backward]:
+        jax = self.module
+        outputs, pull_back = jax.vjp(jax.jit(function), *inputs)
+        # As an argument, pull_back brings what the forward pass saved; in a closure that would become constants.
+        backward = self.compiled(lambda pull, seeds: in_places(itertools.compress(pull(seeds), needs), needs))
+
+        def prepare(cotangents: Sequence[Array]) -> Callable[[], Gradients]:
+            seeds = tuple(
+                np.zeros(y.shape, jax.dtypes.float0) if y_bar is None else y_bar  # JAX's cotangent of integers
+                for y, y_bar in zip(outputs, cotangents, strict=True)
+            )
+            return lambda: backward(pull_back, seeds)
+
+        return outputs, prepare
