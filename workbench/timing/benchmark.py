@@ -81,7 +81,7 @@ def benchmark(
 
 
 class Run:
-    """`benchmark` a row at a time, for whatever shows progress or may stop early. Bad arguments raise at once.
+    """Runs `benchmark` a row at a time, for a caller that shows progress or stops early. Bad arguments raise at once.
 
     `len(run)` is the number of rows, iterating measures them, and `run.frame(rows)` makes the frame of any of them.
     """
@@ -167,6 +167,7 @@ class Run:
 
 
 def _listed(name: str, value: Any, default: Iterable[Any]) -> list[Any]:
+    """Returns one value, or those of any iterable such as an array of sizes, as a list with no repeats."""
     if value is None:
         return list(default)
     items = list(value) if isinstance(value, Iterable) and not isinstance(value, (str, type)) else [value]

@@ -12,16 +12,19 @@ from workbench.operations.ratios import grown, quotient
 from workbench.timing.problem import Problem
 
 SAMPLE, SAMPLE_ENTRIES = 8, 2**16
+"""At most this many items of the batch are judged, and fewer if they hold more than this many entries in all."""
 GRADIENT_LIMIT = 30
+"""The limit of a gradient's error, in the unit of `check_vjp`, for small matrices. It grows with their order."""
 
 Arrays = Sequence[np.ndarray | None]
 
 
 class WrongResult(Exception):
-    """The message says how."""
+    """A contender's result is wrong, and the message says how."""
 
 
 def check_forward(problem: Problem, outputs: Arrays) -> None:
+    """Raises WrongResult unless the outputs meet the operation's test ratios."""
     specs = problem.case(problem.batch).output_specs
     _check_whole(problem, "output", outputs, specs)
     inputs = _sample(problem, problem.inputs)
@@ -36,40 +39,45 @@ def check_forward(problem: Problem, outputs: Arrays) -> None:
 
 
 def check_vjp(problem: Problem, outputs: Arrays, cotangents: Arrays, gradients: Arrays) -> None:
-    """Against the rule in double precision. The unit is SciPy's own error plus the effect of one rounding."""
+    """Raises WrongResult unless the gradients agree with the operation's rule, run in double precision.
+
+    The unit of error is the rule's own error in the problem's precision, plus the effect of one rounding of its data.
+    """
     op, needs = problem.op, problem.needs
     specs = [Spec(x.shape, x.dtype) if needed else None for x, needed in zip(problem.inputs, needs, strict=True)]
     _check_whole(problem, "gradient", gradients, specs)
-    given = [_sample(problem, arrays) for arrays in (problem.inputs, outputs, cotangents)]
+    sampled_inputs = _sample(problem, problem.inputs)
+    given = sampled_inputs, _sample(problem, outputs), _sample(problem, cotangents)
 
     def rule(change: Callable[[Array], Array]) -> tuple:
         inputs, results, seeds = (tuple(map(change, arrays)) for arrays in given)
         return backends.get("scipy").backward(op, inputs, results, seeds, needs, problem.options)
 
     def size(place: int, gradient: np.ndarray) -> np.ndarray:
-        """For each item, and only of the part that a step within the input's structure can see."""
-        seen = op.admissible_step(place, lift(given[0][place]), gradient)
+        """Returns each item's largest entry, of the part that a step within the input's structure can see."""
+        seen = op.admissible_step(place, lift(sampled_inputs[place]), gradient)
         return abs(seen).reshape(len(seen), -1).max(axis=1)
 
     limit = grown(GRADIENT_LIMIT, problem.n, 4)
-    every = zip(_sample(problem, gradients), rule(lift), rule(lambda x: x), rule(_moved), strict=True)
-    for place, (got, right, rounded, moved) in enumerate(every):
+    every = zip(_sample(problem, gradients), rule(lift), rule(lambda x: x), rule(_perturbed), strict=True)
+    for place, (got, right, rounded, perturbed) in enumerate(every):
         if not needs[place]:
             continue
-        unit = size(place, lift(rounded) - right) + size(place, moved - right)
+        unit = size(place, lift(rounded) - right) + size(place, perturbed - right)
         worst = quotient(size(place, lift(got) - right), unit + dtypes.eps(problem.dtype) * size(place, right)).max()
         if not worst < limit:
             raise WrongResult(f"gradient of {op.operands[place].name}: {worst:.3g} against a limit of {limit:.3g}")
 
 
-def _moved(x: np.ndarray | None) -> np.ndarray | None:
-    """By one rounding error, in double precision."""
+def _perturbed(x: np.ndarray | None) -> np.ndarray | None:
+    """Returns x in double precision, with each entry moved by one rounding error of its own type."""
     if x is None or dtypes.is_integer(x.dtype):
         return x
     return lift(x) * (1 + dtypes.eps(x.dtype) * np.random.default_rng(0).choice([-1, 1], x.shape))
 
 
 def _check_whole(problem: Problem, what: str, arrays: Arrays, specs: Sequence[Spec | None]) -> None:
+    """Makes the checks that are cheap enough for the whole batch."""
     if len(arrays) != len(specs):
         raise WrongResult(f"it gave {len(arrays)} {what}s, not {len(specs)}")
     for place, (x, spec) in enumerate(zip(arrays, specs, strict=True)):
@@ -93,7 +101,7 @@ def _check_whole(problem: Problem, what: str, arrays: Arrays, specs: Sequence[Sp
 
 
 def _sample(problem: Problem, arrays: Arrays) -> tuple:
-    """The first item, the last, and some between."""
+    """Returns the first item of each array, the last, and some between."""
     count = min(max(SAMPLE_ENTRIES // problem.n**2, 2), SAMPLE, problem.batch)
     chosen = np.linspace(0, problem.batch - 1, count).astype(int)
     return tuple(None if x is None else x[chosen] for x in arrays)

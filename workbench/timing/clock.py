@@ -9,11 +9,16 @@ from typing import NamedTuple
 LEAST_ROUNDS, MOST_ROUNDS = 3, 15
 SHORTEST_SAMPLE = 0.005
 """Seconds. A quicker call is repeated within each sample."""
-NAP, LONGEST_WAIT = 0.004, 0.3
+LONG_CALL = 10
+"""A call that lasts this many shortest samples is timed once, since waking its threads is a small part of it."""
+POLL_INTERVAL, LONGEST_WAIT = 0.004, 0.3
+"""Seconds, for the wait until the threads of the contender before have gone idle."""
+IDLE_SHARE = 0.25
+"""The process counts as idle while it uses less than this share of one core."""
 
 Call = Callable[[], object]
 Stopwatch = Callable[[Call, int], float]
-"""The seconds that so many calls take."""
+"""Takes a call and a count, and returns the seconds that so many calls take."""
 
 
 def wall_clock(call: Call, count: int) -> float:
@@ -42,8 +47,10 @@ class Timed(NamedTuple):
 
 
 def interleave(entries: Sequence[Timed], budget: float) -> list[list[float] | Exception]:
-    """For each entry, the seconds a call took in each round, or what it raised. Past the least number, rounds go on
-    for `budget` seconds."""
+    """Returns, for each entry, the seconds that a call took in each round, or the exception that it raised.
+
+    After the least number of rounds, more are run until `budget` seconds have passed.
+    """
     samples: list[list[float] | Exception] = [[] for _ in entries]
     start = time.perf_counter()
     for turn in range(MOST_ROUNDS):
@@ -62,7 +69,7 @@ def interleave(entries: Sequence[Timed], budget: float) -> list[list[float] | Ex
 def _sample(entry: Timed) -> float:
     _wait_for_idle_threads()
     first = entry.stopwatch(entry.call, 1)
-    if first > 10 * SHORTEST_SAMPLE:
+    if first > LONG_CALL * SHORTEST_SAMPLE:
         return first
     # That call woke the contender's threads and filled the caches, which is much of a short call's time.
     count = math.ceil(SHORTEST_SAMPLE / max(first, 1e-6))
@@ -74,6 +81,6 @@ def _wait_for_idle_threads() -> None:
     deadline = time.perf_counter() + LONGEST_WAIT
     while time.perf_counter() < deadline:
         used = time.process_time()
-        time.sleep(NAP)
-        if time.process_time() - used < NAP / 4:
+        time.sleep(POLL_INTERVAL)
+        if time.process_time() - used < IDLE_SHARE * POLL_INTERVAL:
             return

@@ -1,6 +1,7 @@
 """Each operation, at its default options, as a user of NumPy, CuPy, PyTorch or JAX would write it.
 
-Where a library would return a view, these copy: our results are new contiguous arrays.
+Where a library would return a view, these copy: our results are new contiguous arrays. The framework backends
+cannot serve here, because they take every option, and the time of handling those would count against the library.
 """
 
 import importlib
@@ -59,7 +60,7 @@ def for_cupy(xp: Any) -> Functions:
 
 
 def for_numpy(xp: Any) -> Functions:
-    """With SciPy's function where NumPy has none."""
+    """Where NumPy has no function, SciPy's is used."""
     from scipy import linalg
 
     def lu_solve(factors: tuple, b: Array) -> Array:
@@ -136,7 +137,7 @@ BY_LIBRARY = {"numpy": for_numpy, "cupy": for_cupy, "torch": for_torch, "jax": f
 
 
 def written_vjps(xp: Any) -> Functions:
-    """For the libraries with no autodiff. Each takes the inputs, then the outputs, then the cotangents."""
+    """Returns VJPs for a library with no autodiff. Each takes the inputs, then the outputs, then the cotangents."""
 
     def solve(a: Array, b: Array, x: Array, x_bar: Array) -> tuple[Array, ...]:
         b_bar = xp.linalg.solve(_adjoint(a), x_bar)
@@ -144,7 +145,7 @@ def written_vjps(xp: Any) -> Functions:
 
     def cholesky(a: Array, factor: Array, factor_bar: Array) -> tuple[Array]:
         n = a.shape[-1]
-        # Neither has a batched triangular solve, and one inverse is quicker than two general solves.
+        # NumPy and CuPy have no batched triangular solve, and one inverse is quicker than two general solves.
         inverse, half_phi = xp.linalg.inv(factor), ((xp.tri(n) - xp.eye(n) / 2) / 2).astype(a.real.dtype)
         half = _adjoint(inverse) @ (_adjoint(factor) @ factor_bar * half_phi) @ inverse
         return (half + _adjoint(half),)

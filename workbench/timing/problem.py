@@ -19,7 +19,7 @@ MOST_DISTINCT, DISTINCT_ENTRIES = 1009, 2**18
 """Drawing well-conditioned matrices takes longer than solving them, so a long batch repeats. The period is prime, so
 that neighbours change, and too long for a branch predictor."""
 COPIES_HELD = 4
-"""Of the operands and results: the problem's own, a contender's, the cotangents and the gradients."""
+"""Memory must hold the operands and results this often: the problem's, a contender's, cotangents and gradients."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Problem:
         return {**self.op.defaults, **shape}
 
     def case(self, count: int) -> Case:
-        """Systems have one right-hand side; a product's factors are both square."""
+        """Returns a case of `count` items. A system has one right-hand side, and a product's factors are square."""
         cores = self.op.core_shapes(self.n, self.n, 1 if self.op.can_fail else self.n, self.options)
         pairs = zip(cores, self.op.operands, strict=True)
         shapes = tuple((count, *core) for core, operand in pairs if operand.role != "addend")
@@ -57,6 +57,7 @@ class Problem:
 
     @property
     def period(self) -> int:
+        """The number of items after which the batch repeats."""
         return min(self.batch, MOST_DISTINCT, max(DISTINCT_ENTRIES // self.n**2 - 1, 2))
 
     @cached_property
@@ -69,7 +70,7 @@ class Problem:
         return tuple(not dtypes.is_integer(x.dtype) for x in self.inputs)
 
     def cotangents(self, outputs: Sequence[np.ndarray]) -> tuple[np.ndarray | None, ...]:
-        """Those of a weighted sum of squares: whatever order and phase a contender's eigenvectors have, it ignores."""
+        """Returns the cotangents of a weighted sum of squares, a loss that ignores the phases of eigenvectors."""
         rng = np.random.default_rng(0)
 
         def weighted(y: np.ndarray) -> np.ndarray:
@@ -91,7 +92,7 @@ class Problem:
 
 
 class _Counter(ScipyBackend):
-    """A VJP's cost is that of its rule, so the rule is run and watched."""
+    """A backend that counts the arithmetic of a rule and notes the arrays that it reads, which gives a VJP's cost."""
 
     def __init__(self) -> None:
         self.flops = 0.0

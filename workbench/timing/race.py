@@ -32,6 +32,7 @@ COLUMNS = ("op", "pass", "dtype", "n", "batch", "backend", "device", "status", *
 def race(
     problem: Problem, which: str, contenders: Sequence[Contender], rooflines: Mapping[str, Roofline], budget: float
 ) -> list[Row]:
+    """Returns a row for each contender. `which` is the pass: "forward" or "vjp"."""
     cell = {"op": problem.op.name, "pass": which, "dtype": problem.dtype.name, "n": problem.n, "batch": problem.batch}
     rows, timed, entries = [], [], []
     for contender in contenders:
@@ -44,7 +45,7 @@ def race(
         rows.append(row)
         try:
             with contender.library.full_precision():
-                entry, transfer = _qualify(problem, which, contender)
+                entry, transfer = _checked_call(problem, which, contender)
         except Exception as error:  # one contender's trouble must not cost the others their figures
             row |= _failure(error)
         else:
@@ -85,9 +86,9 @@ def _failure(error: Exception) -> Row:
     return {"status": "error", "message": f"{type(error).__name__}: {error}"}
 
 
-def _qualify(problem: Problem, which: str, contender: Contender) -> tuple[Timed, float]:
-    """The call, warmed up and found right, and the seconds that moving its inputs and results took."""
-    given = problem.inputs
+def _checked_call(problem: Problem, which: str, contender: Contender) -> tuple[Timed, float]:
+    """Returns the call, warmed up and found right, and the seconds that moving its inputs and results took."""
+    given = problem.inputs  # drawn here, so that drawing them does not count as transfer
     start = time.perf_counter()
     inputs = contender.put(given)
     transfer = time.perf_counter() - start

@@ -16,7 +16,7 @@ COPY_BYTES = 2**28
 PRODUCT_ORDER = {"cpu": 1536, "gpu": 4096}
 
 Roofline = dict[str, float]
-""""GB/s", and GFLOP/s under "float32" and "float64"."""
+"""Holds the bandwidth under "GB/s", and the peak GFLOP/s under "float32" and "float64"."""
 
 
 def measure(device: str) -> Roofline:
@@ -45,6 +45,6 @@ def _best(stopwatch: Stopwatch, call: Callable[[], object]) -> float:
 
 
 def least_seconds(roofline: Roofline, cost: Cost, dtype: np.dtype) -> float:
-    """The narrow types are held against float32's peak."""
+    """Returns the least time that the roofline allows. The narrow types are held against float32's peak."""
     peak = roofline["float64" if dtypes.real_of(dtype) == dtypes.FLOAT64 else "float32"]
     return max(cost.flops / peak, cost.bytes / roofline["GB/s"]) / 1e9

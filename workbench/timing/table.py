@@ -19,7 +19,7 @@ def duration(seconds: float) -> str:
 
 
 def figure(value: float) -> str:
-    """To three digits, with no exponent."""
+    """Writes a number to three digits, with no exponent."""
     return f"{float(f'{value:.3g}'):,.{max(2 - math.floor(math.log10(value)), 0)}f}" if value else "0"
 
 

@@ -22,7 +22,7 @@ def vjp(
     needs: tuple,
     options: dict[str, Any],
 ) -> tuple:
-    """A fused kernel or the rule, a piece of the batch at a time unless it has no temporaries."""
+    """Runs a fused kernel or else the rule, a piece of the batch at a time unless it needs no temporaries."""
 
     def fused(inputs: tuple, outputs: tuple, cotangents: tuple) -> tuple | None:
         if op.name not in solvers.FUSED_VJPS:
@@ -44,20 +44,21 @@ def vjp(
         return gradients
 
     output_ranks = [y.ndim - len(batch) for y in outputs]
-    wheres = pieces.pieces(batch, pieces.item_bytes([*inputs, *outputs], [*ranks, *output_ranks]))
+    item_bytes = pieces.item_bytes([*inputs, *outputs], [*ranks, *output_ranks])
+    # The gradient of an input that several items share is a sum, which is kept in double precision.
     gradients = tuple(
         None if not needed else np.zeros(x.shape, dtypes.lifted(x.dtype)) if is_shared else np.empty(x.shape, x.dtype)
         for x, needed, is_shared in zip(inputs, needs, shared, strict=True)
     )
-    for where in wheres:
+    for piece in pieces.pieces(batch, item_bytes):
         parts = [
-            tuple(pieces.part(x, rank, where) for x, rank in zip(arrays, their_ranks, strict=True))
+            tuple(pieces.part(x, rank, piece) for x, rank in zip(arrays, their_ranks, strict=True))
             for arrays, their_ranks in ((inputs, ranks), (outputs, output_ranks), (cotangents, output_ranks))
         ]
         for gradient, share, rank, is_shared in zip(gradients, either(*parts), ranks, shared, strict=False):
             if gradient is None:
                 continue
-            target = pieces.part(gradient, rank, where)
+            target = pieces.part(gradient, rank, piece)
             if is_shared:
                 target += pieces.sum_to(share, target.shape)
             else:

@@ -13,18 +13,20 @@ from workbench.core.arrays import Shape, broadcast_axes, broadcast_shapes
 from workbench.operations.step import Step
 
 PIECE_BYTES = 2**21
+"""The size of a piece of the largest array, chosen so that its temporaries stay in cache."""
 BYTES_FOR_A_THREAD = 2**22
+"""A thread is started only for at least this much work."""
 LEAST_ITEMS = 32
-"""Enough to fill the lanes of two threads."""
+"""A piece of small items has at least this many, which is enough to fill the vector lanes of two threads."""
 
-Where = tuple[slice, ...]
+Piece = tuple[slice, ...]
+"""A piece of a batch, as a slice of each batch axis."""
 
 
-def pieces(batch: Shape, item_bytes: int, piece_bytes: int | None = None) -> Iterator[Where]:
-    """Slices of every batch axis, which together cover the batch in order."""
-    items = max(
-        (piece_bytes or PIECE_BYTES) // max(item_bytes, 1), LEAST_ITEMS if item_bytes <= PIECE_BYTES // 16 else 1
-    )
+def pieces(batch: Shape, item_bytes: int, piece_bytes: int | None = None) -> Iterator[Piece]:
+    """Yields pieces that together cover the batch, in order."""
+    are_small = item_bytes <= PIECE_BYTES // 16  # then the least number of items overfills a piece at most twice
+    items = max((piece_bytes or PIECE_BYTES) // max(item_bytes, 1), LEAST_ITEMS if are_small else 1)
     if prod(batch) <= items:
         yield (slice(None),) * len(batch)
         return
@@ -35,9 +37,9 @@ def pieces(batch: Shape, item_bytes: int, piece_bytes: int | None = None) -> Ite
             yield (*(slice(i, i + 1) for i in index), slice(first, first + step), *rest)
 
 
-def part(x: np.ndarray, rank: int, where: Where) -> np.ndarray:
-    """What a piece of the batch sees of an array that is broadcast to it. `rank` axes make one item."""
-    own = where[len(where) - (x.ndim - rank) :]
+def part(x: np.ndarray, rank: int, piece: Piece) -> np.ndarray:
+    """Returns the view of x for one piece of the batch that x is broadcast to. `rank` axes make one item."""
+    own = piece[len(piece) - (x.ndim - rank) :]
     index: list[Any] = [slice(None) if extent == 1 else cut for extent, cut in zip(x.shape, own, strict=False)]
     return x[*index, ...]
 
@@ -59,9 +61,11 @@ def write(
     one_pass: bool = False,
     threaded: bool = True,
 ) -> np.ndarray:
-    """Has `function(out, *inputs)` fill each piece of `out`, where `rank` axes make one item. NumPy releases the GIL,
-    and one core cannot draw all of the memory's bandwidth, so a long batch is shared among threads. A function of
-    `one_pass` has no temporaries and no use for the cache, so each thread's share is one piece."""
+    """Has `function(out, *inputs)` fill each piece of `out`, where `rank` axes make one item.
+
+    NumPy releases the GIL, and one core cannot draw all of the memory's bandwidth, so a long batch is shared among
+    threads. With `one_pass`, the function has no temporaries to keep in cache, so each thread's share is one piece.
+    """
     arrays, batch = [out, *inputs], out.shape[: out.ndim - rank]
     size = item_bytes(arrays, [rank] * len(arrays))
     total = size * prod(batch)
@@ -70,22 +74,22 @@ def write(
         function(*arrays)
         return out
 
-    def work(share: list[Where]) -> None:
-        for where in share:
-            function(*(part(x, rank, where) for x in arrays))
+    def work(share: list[Piece]) -> None:
+        for piece in share:
+            function(*(part(x, rank, piece) for x in arrays))
 
-    wheres = list(pieces(batch, size, total // threads + size if one_pass else None))
-    length = ceil(len(wheres) / threads)
-    side_by_side([functools.partial(work, wheres[first : first + length]) for first in range(0, len(wheres), length)])
+    every = list(pieces(batch, size, total // threads + size if one_pass else None))
+    length = ceil(len(every) / threads)
+    side_by_side([functools.partial(work, every[first : first + length]) for first in range(0, len(every), length)])
     return out
 
 
 def by_reference(step: Step, options: Mapping[str, Any]) -> Callable[..., None]:
-    """A function for `write`."""
+    """Returns a function for `write` that fills a piece by the step's reference."""
     return lambda out, *inputs: np.copyto(out, step.reference(*inputs, **options)[0])
 
 
 def sum_to(x: np.ndarray, shape: Shape) -> np.ndarray:
-    """In double precision, since along a leading axis NumPy adds term by term."""
+    """Sums over the broadcast axes in double precision, since along a leading axis NumPy adds term by term."""
     axes = tuple(broadcast_axes(x.shape, shape))
     return np.asarray(x.sum(axis=axes, dtype=dtypes.lifted(x.dtype))).reshape(shape)

@@ -13,9 +13,9 @@ from workbench.core.arrays import Shape, broadcast_shapes
 from workbench.operations.operation import Operation
 
 LARGEST_FOR_ANY_BATCH, LARGEST_IN_LANES, LEAST_BATCH = 32, 64, 8
-"""Between these orders the lanes win only when they are full. See benchmarks/crossover.py."""
+"""Between these orders our kernels beat LAPACK only if the batch fills a vector. See benchmarks/crossover.py."""
 MANY_SIDES = 256
-"""From here on, BLAS does better on a short batch, by running along the right-hand sides."""
+"""From this many right-hand sides on, BLAS does better on a short batch, by running along them."""
 
 
 def suits_lanes(n: int, count: int, sides: int = 0) -> bool:
@@ -23,6 +23,7 @@ def suits_lanes(n: int, count: int, sides: int = 0) -> bool:
 
 
 def _batch(*shapes: Shape) -> Shape:
+    """Broadcasts the shapes, with a shortcut for equal ones, since a small call takes only microseconds."""
     return shapes[0] if shapes.count(shapes[0]) == len(shapes) else broadcast_shapes(*shapes)
 
 
@@ -86,7 +87,7 @@ PLANS: dict[str, Callable[..., Plan]] = {
 
 
 def forward(native: Native, op: Operation, inputs: tuple, options: dict[str, Any]) -> tuple | None:
-    """The outputs and `info`, or None to leave them to the reference."""
+    """Returns the outputs and `info`, or None to leave them to the reference."""
     plan = PLANS[op.name](*inputs, **options)
     if plan.outputs[0].size == 0:
         return None
@@ -106,6 +107,7 @@ def forward(native: Native, op: Operation, inputs: tuple, options: dict[str, Any
 
 
 def _redo(op: Operation, inputs: tuple, options: dict[str, Any], results: tuple) -> None:
+    """Computes again, by the reference, the items that the loop over LAPACK left to it."""
     info, ranks = results[-1], op.ranks([x.shape for x in inputs], options)
     whole = [np.broadcast_to(x, info.shape + x.shape[-rank:]) for x, rank in zip(inputs, ranks, strict=True)]
     for index in map(tuple, np.argwhere(info == library.LEFT_TO_REFERENCE)):
@@ -121,7 +123,7 @@ FUSED_VJPS = ("solve", "inv", "cholesky", "eig")
 def fused_vjp(
     native: Native, name: str, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple, options: dict[str, Any]
 ) -> tuple | None:
-    """One pass over the batch, with no temporaries; or None to leave the gradients to the rule."""
+    """Returns the gradients from one pass over the batch with no temporaries, or None to leave them to the rule."""
     a, last = inputs[0], outputs[-1]
     n, batch = a.shape[-1], last.shape[:-2]
     count, sides = prod(batch), last.shape[-1] if name == "solve" else 0

@@ -14,10 +14,10 @@ from workbench.core.bands import Offsets, band_of, kept_band, stack_shape
 from workbench.operations import transposes, vectors
 
 FRESH_PAGES_BYTES = 2**25
-"""From here on the allocator hands out pages that must first be cleared, and threads share that work. Below it, one
-`memcpy` is as fast as several."""
+"""From this size on the allocator hands out pages that must first be cleared, and threads share that work. Below it,
+one `memcpy` is as fast as several."""
 LONG_ROW = 64
-"""Beyond it, a diagonal touches too few cache lines to be worth setting while they are warm."""
+"""In longer rows, a diagonal touches too few cache lines to be worth setting while they are warm."""
 
 
 def copy(x: np.ndarray) -> np.ndarray:
@@ -69,7 +69,7 @@ def adjoint(a: np.ndarray) -> np.ndarray:
 
 
 def symmetrize(a: np.ndarray) -> np.ndarray:
-    carefully = by_reference(transposes.symmetrize, {})
+    without_overflow = by_reference(transposes.symmetrize, {})
 
     def average(out: np.ndarray, a: np.ndarray) -> None:
         mirror = np.conjugate(a.swapaxes(-1, -2), out=out) if dtypes.is_complex(a.dtype) else a.swapaxes(-1, -2)
@@ -78,9 +78,9 @@ def symmetrize(a: np.ndarray) -> np.ndarray:
                 np.add(a, mirror, out=out)
             out *= 0.5
         except FloatingPointError:
-            carefully(out, a)
+            without_overflow(out, a)
 
-    return write(carefully if a.dtype in dtypes.HALF else average, np.empty(a.shape, a.dtype), [a], 2)
+    return write(without_overflow if a.dtype in dtypes.HALF else average, np.empty(a.shape, a.dtype), [a], 2)
 
 
 def eye(*, rows: int, columns: int | None, batch: Shape, dtype: np.dtype) -> np.ndarray:
@@ -89,7 +89,7 @@ def eye(*, rows: int, columns: int | None, batch: Shape, dtype: np.dtype) -> np.
 
 
 def _diagonal(a: np.ndarray, offset: int) -> np.ndarray:
-    """A view that can be written to."""
+    """Returns a view of one diagonal which, unlike NumPy's `diagonal`, can be written to."""
     corner = a[..., max(-offset, 0) :, max(offset, 0) :]
     length = min(corner.shape[-2:])
     return np.einsum("...ii->...i", corner[..., :length, :length])
