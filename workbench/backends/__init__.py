@@ -8,6 +8,7 @@ import warnings
 from workbench.backends.base import Backend
 from workbench.core.errors import BackendUnavailable
 from workbench.frameworks.cupy import has_driver
+from workbench.frameworks.libraries import FRAMEWORKS
 
 _CLASSES = {
     "cuda": ("cuda", "CudaBackend"),
@@ -15,9 +16,7 @@ _CLASSES = {
     "cpu": ("cpu.backend", "CpuBackend"),
     "scipy": ("scipy", "ScipyBackend"),
     "cupy": ("vendor.cupy", "CupyBackend"),
-    "torch": ("frameworks.torch", "TorchBackend"),
-    "jax": ("frameworks.jax", "JaxBackend"),
-    "paddle": ("frameworks.paddle", "PaddleBackend"),
+    **{name: (f"frameworks.{name}", f"{name.title()}Backend") for name in FRAMEWORKS},
 }
 NAMES = tuple(_CLASSES)
 
