@@ -62,7 +62,7 @@ class CudaModule:
         self._loaded: dict[tuple[str, Device], Loaded] = {}
 
     def get_function(self, name: str) -> "CudaKernel":
-        """A `__global__` function, named as in C++: `"sgemm<32>"`, `"ns::scale"`."""
+        """Compiles and returns a `__global__` function, named as in C++: `"sgemm<32>"`, `"ns::scale"`."""
         kernel = CudaKernel(self, name)
         try:
             kernel._emulated(self.checked)
@@ -72,13 +72,13 @@ class CudaModule:
         return kernel
 
     def get_host_function(self, name: str) -> "HostFunction":
-        """A function that launches kernels with `<<<>>>`. It runs on the emulator."""
+        """Compiles and returns a function that launches kernels with `<<<>>>`. It runs on the emulator."""
         function = HostFunction(self, name)
         function._emulated(self.checked)
         return function
 
     def get_global(self, name: str) -> np.ndarray:
-        """A `__constant__` or `__device__` variable, as a flat array through which it can be read and set."""
+        """Returns a `__constant__` or `__device__` variable, as a flat array through which it can be read and set."""
         outline = self._program.outline
         if name not in variable_names(outline, outline.declarations):
             raise ValueError(f"{self._title} has no variable {name!r} that can be set")
@@ -205,18 +205,20 @@ class _Function:
 
 
 class CudaKernel(_Function):
+    """A kernel of a CudaModule. NumPy arrays launch it on the emulator, and CuPy arrays on the GPU."""
+
     _is_kernel = True
     max_dynamic_shared_size_bytes = 0
     """As in CuPy, set this to use more than 48 KiB of shared memory."""
 
     def __call__(self, grid: Any, block: Any, args: Sequence[Any] = (), *, shared_mem: int = 0) -> None:
-        """Arrays are updated in place. After a fault on the emulator they are as they were."""
+        """Launches the kernel. Arrays are updated in place; after a fault on the emulator they are as they were."""
         launch = self._launch(grid, block, args, shared_mem)
         device = _current_gpu() if _has_cupy_arrays(args) else _emulator(self.module.checked)
         self._on(device).launch(launch, args)
 
     def cost(self, grid: Any, block: Any, args: Sequence[Any] = (), *, shared_mem: int = 0) -> "pd.DataFrame":
-        """Launches it on the emulator, and counts each source line's memory traffic. These are counts, not times."""
+        """Launches the kernel on the emulator, and counts each source line's memory traffic. Nothing is timed."""
         from workbench.gpu.costs import with_resources
 
         launch = self._launch(grid, block, args, shared_mem)
@@ -241,16 +243,18 @@ class CudaKernel(_Function):
 
 
 class HostFunction(_Function):
+    """A host function of a CudaModule, which runs on the emulator with the kernels that it launches."""
+
     _is_kernel = False
 
     def __call__(self, *args: Any) -> Any:
-        """Returns what the function does, if that is a number. An array serves as host or as device memory."""
+        """Calls the function, and returns its result if that is a number. An array serves as host or device memory."""
         _require_numpy(args, "a host function runs on the emulator")
         function = self._emulated(self.module.checked)
         return function.signature.returned(function.run(args, None, self.module.timeout).returned)
 
     def cost(self, *args: Any) -> "pd.DataFrame":
-        """Calls it, and counts each source line's memory traffic over all its launches."""
+        """Calls the function, and counts each source line's memory traffic over all its launches."""
         _require_numpy(args, "a host function runs on the emulator")
         return self._count(args, None)
 

@@ -14,6 +14,7 @@ from workbench.host.kernel import Kernel
 
 MAX_RANK = 64
 THREADS = 256
+MOST_LOOPING_BLOCKS = 2**20
 NULL_BATCH = Packed(bytes(48))
 
 
@@ -23,7 +24,7 @@ class View(NamedTuple):
     array: Array
     shape: Shape
     strides: Shape
-    """In elements, as is `start`."""
+    """The strides count elements, as does `start`."""
     start: int = 0
     conjugated: bool = False
 
@@ -68,7 +69,7 @@ class View(NamedTuple):
 
 
 def merge_axes(views: Sequence[View], least_rank: int = 0) -> list[View]:
-    """Views of one shape, with unit axes dropped and neighbours merged wherever every view allows it."""
+    """Returns views of one shape with unit axes dropped and neighbours merged wherever every view allows it."""
     extents: list[int] = []
     steps: list[list[int]] = []
     for axis, extent in enumerate(views[0].shape):
@@ -90,7 +91,7 @@ def merge_axes(views: Sequence[View], least_rank: int = 0) -> list[View]:
 
 
 def pointer(device: Device, array: Array) -> Packed:
-    """For a contiguous array."""
+    """Packs the address of a contiguous array."""
     return Packed(pack_address(device.address(array)), array)
 
 
@@ -99,12 +100,12 @@ def extent(shape: Shape) -> Packed:
 
 
 def blocks_for(items: int, per_block: int = THREADS) -> int:
-    """For kernels that loop over whatever the grid does not cover."""
-    return min(-(-items // per_block), 2**20)
+    """Returns the size of the grid, for a kernel that loops over whatever the grid does not cover."""
+    return min(-(-items // per_block), MOST_LOOPING_BLOCKS)
 
 
 def batch_of(device: Device, operand: View | Array | None, batch: Shape) -> Packed:
-    """The operand's last two axes as a `Batch` of matrices, broadcast to `batch`."""
+    """Packs the operand's last two axes as a `Batch` of matrices, broadcast to `batch`."""
     if operand is None:
         return NULL_BATCH
     view = operand if isinstance(operand, View) else View.of(operand)
@@ -122,7 +123,7 @@ def batch_of(device: Device, operand: View | Array | None, batch: Shape) -> Pack
 
 
 def _batch_offsets(device: Device, axes: View) -> tuple[int, Array | None]:
-    """A stride if one describes the batch, and otherwise a table."""
+    """Returns a stride if one describes the batch, and otherwise a table of each matrix's offset."""
     if len(axes.shape) != 1:
         [axes] = merge_axes([axes], 1)
     count, rank = prod(axes.shape), len(axes.shape)

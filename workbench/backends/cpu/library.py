@@ -19,7 +19,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 @functools.cache
 def routines(dtype: np.dtype) -> np.ndarray | None:
-    """From the interface that SciPy offers to Cython. None for a build whose integers are not C's `int`."""
+    """Returns the addresses that SciPy offers to Cython, or None for a build whose integers are not C's `int`."""
     from scipy.linalg import cython_blas, cython_lapack
 
     exported, prefix = {**cython_blas.__pyx_capi__, **cython_lapack.__pyx_capi__}, "sdcz"[dtypes.LAPACK.index(dtype)]

@@ -21,21 +21,21 @@ FILES = {
     "EigVjp": "eig.cpp",
     "Gemm": "gemm.cpp",
 }
-"""The rest are in systems.cpp."""
+"""The file of each kernel. Those not listed are in systems.cpp."""
 LARGEST_UNROLLED = {"Solve": 8, "SolveVjp": 8, "Inv": 8, "InvVjp": 4, "Cholesky": 4, "CholeskyVjp": 4}
 """Up to these orders loops cost as much as real arithmetic, so a long batch is worth a kernel for its own size."""
 LEAST_UNROLLED_BATCH = 2048
 BYTES_FOR_A_THREAD = 2**19
-"""Of matrices: about what pays for starting one."""
+"""About this many bytes of matrices take long enough to pay for starting a thread."""
 EFFORT = {"Eig": 32, "EigVjp": 8}
-"""Time for each byte, beside the others'."""
+"""How many times longer than the others these kernels take for each byte."""
 CACHE_LINE = 64
 
 Entry = Callable[[tuple, int, int], None]
 
 
 def new_output(shape: Shape, dtype: np.dtype) -> np.ndarray:
-    """A large one starts on a cache line, as NumPy's own do not: a vector stored across two costs twice as much."""
+    """Allocates an array, on a cache line if it is large: a vector stored across two lines costs twice as much."""
     size = prod(shape) * dtype.itemsize
     if size < BYTES_FOR_A_THREAD:
         return np.empty(shape, dtype)
@@ -51,6 +51,7 @@ class Native:
     def in_lanes(
         self, name: str, arrays: tuple, flags: int, dtype: np.dtype, n: int, count: int, sides: int = 0
     ) -> None:
+        """Runs our kernel on `count` matrices of order `n`, with one matrix in each lane of a vector register."""
         if count >= LEAST_UNROLLED_BATCH and n <= LARGEST_UNROLLED.get(name, 0) and dtype.kind == "f":
             key: tuple = ("InLanes", name, dtype, n, int(sides == 1))
         else:
@@ -59,11 +60,12 @@ class Native:
         (self._entries.get(key) or self._load(key))(arrays, flags, min(worth, allowed_threads()) if worth > 1 else 1)
 
     def in_library(self, name: str, arrays: tuple, flags: int, dtype: np.dtype) -> None:
+        """Runs a compiled loop that calls LAPACK or BLAS for each matrix."""
         key = ("InLibrary", name, dtype)
         (self._entries.get(key) or self._load(key))(arrays, flags, 1)
 
     def _load(self, key: tuple) -> Entry:
-        """With no lock, which a fork could inherit held: at worst two threads compile the same kernel."""
+        """Loads a kernel with no lock, which a fork could inherit held. At worst two threads compile the same one."""
         runner, name, *settings = key
         file = "library.cpp" if runner == "InLibrary" else FILES.get(name, "systems.cpp")
         compiled = self.compiler.get(kernel(file, f"{runner}<{name}>", *settings))

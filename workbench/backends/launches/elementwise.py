@@ -36,14 +36,14 @@ def fill(
 
 
 def map_entries(device: Device, kernel: Kernel, dtype: np.dtype, operands: Sequence[View], *scalars: Argument) -> Array:
-    """As `fill`, for operands of any rank that broadcast along every axis."""
+    """Does as `fill` does, for operands of any rank that broadcast along every axis."""
     shape = broadcast_shapes(*(operand.shape for operand in operands))
     merged = merge_axes([operand.broadcast(shape) for operand in operands], 2)
     return fill(device, kernel, merged[0].shape, dtype, merged, *scalars).reshape(shape)
 
 
 def materialize(device: Device, view: View) -> Array:
-    """A contiguous copy of whatever the view shows."""
+    """Returns a contiguous copy of whatever the view shows."""
     [source] = merge_axes([view], 2)
     *others, last = range(len(source.shape))
     fastest = min(others, key=lambda axis: abs(source.strides[axis]) or np.inf)

@@ -12,7 +12,7 @@ from workbench.backends.launches.teams import (
     sides_for,
     size_class,
 )
-from workbench.backends.launches.triangular import broadcast_info, inspect, substitute_tiled, suits_a_team
+from workbench.backends.launches.triangular import broadcast_info, inspect_factors, substitute_tiled, suits_a_team
 from workbench.core import dtypes
 from workbench.core.arrays import Array, broadcast_shapes
 from workbench.gpu.device import Device
@@ -74,7 +74,7 @@ def _lu_solve_tiled(device: Device, lu: Array, pivots: Array, info: Array, b: Ar
 def lu_solve(device: Device, lu: Array, pivots: Array, b: Array, *, trans: str) -> tuple[Array, Array]:
     n, columns = b.shape[-2:]
     if not suits_a_team(n, columns):
-        return _lu_solve_tiled(device, lu, pivots, inspect(device, lu), b, trans)
+        return _lu_solve_tiled(device, lu, pivots, inspect_factors(device, lu), b, trans)
     batch = broadcast_shapes(lu.shape[:-2], pivots.shape[:-1], b.shape[:-2])
     x, info = device.empty((*batch, n, columns), lu.dtype), device.empty(batch, dtypes.INT32)
     views = [batch_of(device, view, batch) for view in (x, View.of(lu).op(trans), View.of(pivots).as_column(), b)]

@@ -17,6 +17,6 @@ def forward(launch: Launch) -> Launch:
 
 
 def fused_vjp(launch: Launch) -> Launch:
-    """For `<operation>_vjp`, which returns None for the sizes that it leaves to the rule."""
+    """Registers `<operation>_vjp`, which returns None for the sizes that it leaves to the rule."""
     FUSED_VJP[launch.__name__.removesuffix("_vjp")] = launch
     return launch

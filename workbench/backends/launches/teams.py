@@ -1,4 +1,4 @@
-"""Shapes the teams of kernels/cuda/team.cuh for a size and dtype."""
+"""Launches for kernels/cuda/team.cuh, where a team is the few lanes of a warp that share one small matrix."""
 
 import functools
 from math import prod
@@ -13,12 +13,13 @@ from workbench.host.kernel import Kernel, instantiate
 SIZE_CLASSES = (4, 8, 16, 32)
 LARGEST_SMALL = SIZE_CLASSES[-1]
 BLOCK_THREADS = 256
-"""Of the kernels above that size."""
+"""The threads in a block of the kernels for larger matrices."""
 
 BYTES_PER_LANE = 256
-"""Of a lane's share of all its tiles. Fewer lanes exchange less, but take more shared memory for each warp; of 64,
+"""A lane's share of all its team's tiles. Fewer lanes exchange less, but take more shared memory for each warp; of 64,
 128 and 256 bytes a tile, this was the best on an H100 for most kernels."""
 SHARED_BYTES_PER_BLOCK = 20_000
+MOST_WARPS_PER_BLOCK = 4
 
 
 def size_class(n: int) -> int:
@@ -26,7 +27,7 @@ def size_class(n: int) -> int:
 
 
 def sides_for(n: int, columns: int) -> str:
-    """How to hold the right-hand sides: a pass for each, or a tile of them."""
+    """Chooses how a team holds the right-hand sides: a pass for each, or a tile of them."""
     return "wb::OneColumn" if columns <= max(size_class(n) // 8, 1) else "wb::ManyColumns"
 
 
@@ -37,7 +38,7 @@ def _shape_team(
     """Returns the kernel, and the threads and the teams in each of its blocks."""
     lanes = min(max(tiles * size * size * dtype.itemsize // BYTES_PER_LANE, 1 if size == 4 else 2), size)
     shared_per_warp = warp_size // lanes * tiles * size * (size + 4) * dtype.itemsize
-    warps = min(max(SHARED_BYTES_PER_BLOCK // shared_per_warp, 1), 4)
+    warps = min(max(SHARED_BYTES_PER_BLOCK // shared_per_warp, 1), MOST_WARPS_PER_BLOCK)
     kernel = Kernel.of(file, name, instantiate("Team", dtype, size, lanes, warps), *extra)
     return kernel, warps * warp_size, warps * warp_size // lanes
 
@@ -53,7 +54,7 @@ def launch_teams(
     tiles: int = 1,
     extra: tuple[np.dtype | str, ...] = (),
 ) -> None:
-    """A team for each matrix. The kernel gets the count and n first; `extra` follows Team in its template."""
+    """Launches a team for each matrix. The kernel gets the count and n first; `extra` follows Team in its template."""
     tiles += "wb::ManyColumns" in map(str, extra)
     kernel, threads, teams = _shape_team(file, name, dtype, size_class(n), tiles, extra, device.warp_size)
     device.launch(kernel, -(-prod(batch) // teams), threads, prod(batch), n, *arguments)

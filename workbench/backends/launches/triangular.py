@@ -21,8 +21,8 @@ def suits_a_team(n: int, columns: int) -> bool:
     return n <= LARGEST_SMALL and columns <= MOST_COLUMNS_FOR_A_TEAM
 
 
-def inspect(device: Device, factors: Array, lowest: int = -BEYOND, highest: int = BEYOND) -> Array:
-    """`info` for the factors' own batch, from these diagonals."""
+def inspect_factors(device: Device, factors: Array, lowest: int = -BEYOND, highest: int = BEYOND) -> Array:
+    """Returns `info` for each of the factors, judging by its diagonals from `lowest` to `highest`."""
     batch, n = factors.shape[:-2], factors.shape[-1]
     info = device.empty(batch, dtypes.INT32)
     kernel = Kernel.of("trsm_tiled.cu", "inspect_factors", factors.dtype)
@@ -51,7 +51,7 @@ def substitute_tiled(
     unit_diagonal: bool,
     alpha: complex = 1,
 ) -> None:
-    """x ← a⁻¹·α·b, or NaN where `info` is not 0."""
+    """Sets x to a⁻¹·α·b, or to NaN where `info` is not 0."""
     n, columns = x.shape[-2:]
     slab = 64 if n > LARGEST_SMALL else 4 * BLOCK_THREADS
     a, x, b = _as_lower(a, x, b, lower)
@@ -90,7 +90,7 @@ def trsm(
 
     if not suits_a_team(n, columns):
         edge = int(unit_diagonal)
-        info = inspect(device, a, highest=-edge) if lower else inspect(device, a, lowest=edge)
+        info = inspect_factors(device, a, highest=-edge) if lower else inspect_factors(device, a, lowest=edge)
         substitute_tiled(
             device, triangle, x, sides, info, lower=acts_as_lower, unit_diagonal=unit_diagonal, alpha=alpha
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workbench.core.errors import KernelError, NotEmulated
 from workbench.gpu.emulator.compiler import EXPORT, shared_compiler
-from workbench.gpu.emulator.diagnostics import Complaint, Diagnostics
+from workbench.gpu.emulator.diagnostics import Diagnostics, ErrorMessage
 from workbench.gpu.program import Program
 from workbench.gpu.source.declarations import Declaration
 from workbench.gpu.source.request import NoSuchFunction, Request, request_for
@@ -23,6 +23,7 @@ _MOST_ATTEMPTS = 6
 class Built:
     path: Path
     text: str
+    """The rewritten source that was compiled."""
     has_variables: bool
 
 
@@ -41,7 +42,8 @@ def find_function(program: Program, expression: str, is_kernel: bool) -> Request
 
 def build_function(program: Program, request: Request, checked: bool) -> Built:
     export = f"{request.preamble}\n{EXPORT} wb_emulator::Exported {ENTRY} = wb_emulator::exported<{request.pointer}>;"
-    return _Build(program, request.expression, request.words, [request.function], request.rivals).run(export, checked)
+    build = _Build(program, request.expression, request.words, [request.function], request.host_overloads)
+    return build.run(export, checked)
 
 
 def build_variable(program: Program, name: str) -> Built:
@@ -50,8 +52,11 @@ def build_variable(program: Program, name: str) -> Built:
 
 
 class _Build:
-    """What a name leads to may never be called: an overload, a method. So a function that does not compile is given a
-    body that cannot be linked, and its error is raised only if the linker finds that it is needed."""
+    """Compiles the declarations that `words` lead to, leaving out those that fail and are not needed.
+
+    A name may lead to an overload or a method that is never called. So a function that does not compile is given a
+    body that cannot be linked, and its error is raised only if the linker finds that it is needed.
+    """
 
     def __init__(
         self,
@@ -59,13 +64,13 @@ class _Build:
         title: str,
         words: set[str],
         wanted: Sequence[Declaration],
-        rivals: Sequence[Declaration] = (),
+        host_overloads: Sequence[Declaration] = (),
     ) -> None:
         self.program, self.tokens, self.words, self.wanted = program, program.outline.tokens, words, wanted
         self.diagnostics = Diagnostics(title, program.source, program.stubbed_headers)
-        self.dropped = set(rivals)
+        self.dropped = set(host_overloads)
         self.broken: dict[int, Refusal] = {}
-        """By the opening brace of the body."""
+        """The functions that did not compile, by the token that opens the body."""
 
     def run(self, export: str, checked: bool) -> Built:
         outline, compiler, errors = self.program.outline, shared_compiler(self.program.cxx), []
@@ -84,16 +89,16 @@ class _Build:
                 log = str(failure)
             if undefined := self.diagnostics.undefined(log):
                 raise self._link_error(*undefined, rewriter.refusals)
-            complaints = self.diagnostics.complaints(log)
-            if not complaints:
+            messages = self.diagnostics.messages(log)
+            if not messages:
                 raise KernelError(log[:LONGEST_LOG])
             errors.append(
-                self.diagnostics.compile_error(next((one for one in complaints if one.place), complaints[0]), log)
+                self.diagnostics.compile_error(next((one for one in messages if one.place), messages[0]), log)
             )
             before, already_broken = len(self.dropped) + len(self.broken), set(self.broken)
-            for complaint in complaints:
-                self._set_aside(complaint, kept, already_broken, log)
-            if len(self.dropped) + len(self.broken) == before or self._is_wanted(complaints[0].place):
+            for message in messages:
+                self._leave_out(message, kept, already_broken, log)
+            if len(self.dropped) + len(self.broken) == before or self._is_wanted(messages[0].place):
                 break
         raise next((error for error in errors if not isinstance(error, NotEmulated)), errors[-1])
 
@@ -104,17 +109,17 @@ class _Build:
     def _is_wanted(self, place: Place | None) -> bool:
         return place is not None and any(self._covers(declaration.span, place) for declaration in self.wanted)
 
-    def _set_aside(self, complaint: Complaint, kept: list[Declaration], already_broken: set[int], log: str) -> None:
-        if (place := complaint.place) is None:
+    def _leave_out(self, message: ErrorMessage, kept: list[Declaration], already_broken: set[int], log: str) -> None:
+        if (place := message.place) is None:
             return
         for declaration in (found for found in kept if self._covers(found.span, place)):
             bodies = [
                 body.start for body in function_bodies(self.tokens, declaration.span) if self._covers(body, place)
             ]
             if bodies and bodies[0] not in already_broken:
-                self.broken.setdefault(bodies[0], Refusal(place, self.diagnostics.compile_error(complaint, log)))
+                self.broken.setdefault(bodies[0], Refusal(place, self.diagnostics.compile_error(message, log)))
             # Without it another overload might be chosen, so only one whose types do not exist here may go.
-            elif declaration not in self.wanted and self.diagnostics.what_is_lacking(complaint):
+            elif declaration not in self.wanted and self.diagnostics.unsupported_feature(message):
                 self.dropped.add(declaration)
 
     def _link_error(self, place: Place, symbol: str, refusals: list[Refusal]) -> KernelError:

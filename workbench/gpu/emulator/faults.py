@@ -1,10 +1,10 @@
-"""Puts the supervisor's account of a failure into words, as an exception."""
+"""Puts the supervisor's report of a failure into words, as an exception."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from workbench.core.errors import KernelError, KernelFault, NotEmulated
 from workbench.gpu import limits
@@ -13,12 +13,14 @@ from workbench.gpu.source.preprocessing import Source
 from workbench.gpu.source.tokens import Place, segments
 
 _NULL_PAGES = 2**24
-_USE_CHECKED = "checked=True says more"
+"""A stray access below this address is taken for an index into a null pointer."""
+_WIDEST_ACCESS = 16
+"""The bytes of a float4, the most that a thread loads at once."""
 
 
 @dataclass(frozen=True)
 class Context:
-    """What a failure is read against."""
+    """What must be known of a call to describe its failure."""
 
     function: str
     library: Path
@@ -42,21 +44,34 @@ def _exception_for(failure: dict[str, Any], context: Context) -> BaseException:
         return KeyboardInterrupt()
     if failure["what"] == "no-memory":
         return MemoryError(f"the emulator has no memory left to run {context.function}")
-    account = _Account(failure, context)
-    if refusal := account.refusal():
-        return ValueError(account.with_source(f"a GPU would refuse to launch {account.kernel}: {refusal}"))
+    description = _Description(failure, context)
+    if refusal := description.refusal():
+        return ValueError(description.with_source(f"a GPU would refuse to launch {description.kernel}: {refusal}"))
     if failure["what"] == "nested-launch":
-        return NotEmulated(account.with_source(f"{account.where(0)}: a launch from within a kernel cannot be emulated"))
-    if error := account.error():
-        return KernelError(account.with_source(f"{account.function}: {error}"))
-    kind, words = account.fault()
-    lines = tuple(sorted({places[0].line for places in account.places if places}))
-    return KernelFault(account.with_source(f"{kind} in {account.function}: {words}"), kind, lines)
+        return NotEmulated(
+            description.with_source(f"{description.where(0)}: a launch from within a kernel cannot be emulated")
+        )
+    if error := description.error():
+        return KernelError(description.with_source(f"{description.function}: {error}"))
+    kind, words = description.fault()
+    lines = tuple(sorted({places[0].line for places in description.places if places}))
+    return KernelFault(description.with_source(f"{kind} in {description.function}: {words}"), kind, lines)
 
 
-class _Account:
+class _Region(NamedTuple):
+    """The array in or near which an access fell. The numbers count bytes."""
+
+    name: str
+    offset: int
+    length: int
+    element: int
+
+
+class _Description:
+    """The parts of a failure's message. A `party` is one of the threads involved: 0, or in a race also 1."""
+
     def __init__(self, failure: dict[str, Any], context: Context) -> None:
-        self.facts, self.context = failure, context
+        self.failure, self.context = failure, context
         self.what, self.number, self.parties = failure["what"], failure["number"], failure["parties"]
         self.kernel = failure["kernel"]
         on_host = not self.kernel or all(party["block"] < 0 for party in self.parties)
@@ -81,7 +96,7 @@ class _Account:
         found = self.parties[party]
         if found["block"] < 0:
             return "the host"
-        thread, block = _index(found["thread"], self.facts["block"]), _index(found["block"], self.facts["grid"])
+        thread, block = _index(found["thread"], self.failure["block"]), _index(found["block"], self.failure["grid"])
         return f"thread {thread} of block {block}"
 
     def does(self, party: int, what: str) -> str:
@@ -93,7 +108,7 @@ class _Account:
     def refusal(self) -> str | None:
         allow = "set the kernel's max_dynamic_shared_size_bytes, or call cudaFuncSetAttribute"
         default, most = f"{limits.DEFAULT_SHARED_BYTES:,}", f"{limits.MOST_SHARED_BYTES:,}"
-        grid, block = tuple(self.facts["grid"]), tuple(self.facts["block"])
+        grid, block = tuple(self.failure["grid"]), tuple(self.failure["block"])
         return {
             "shape": limits.why_refused(grid, block),
             "launch-bounds": f"its __launch_bounds__ allow {self.number} threads in a block, not {block}",
@@ -103,7 +118,7 @@ class _Account:
         }.get(self.what)
 
     def error(self) -> str | None:
-        text = self.facts["text"]
+        text = self.failure["text"]
         if self.what == "exception":
             return f"it threw a C++ exception: {text}"
         words = {
@@ -119,12 +134,8 @@ class _Account:
         return words and f"{self.who(0)} {words} at {self.where(0)}{self._hint()}"
 
     def _hint(self) -> str:
-        return (
-            f"; {_USE_CHECKED}"
-            if not self.context.checked
-            and self.what in ("bad-access", "out-of-bounds", "stray-write", "deadlock", "timeout")
-            else ""
-        )
+        checks_say_more = self.what in ("bad-access", "out-of-bounds", "stray-write", "deadlock", "timeout")
+        return "; checked=True says more" if checks_say_more and not self.context.checked else ""
 
     def fault(self) -> tuple[str, str]:
         kind, words = self._memory_fault() or self._waiting_fault()
@@ -137,14 +148,14 @@ class _Account:
             case "stray-write":
                 return "out-of-bounds", f"something wrote {self._element()}{self._bounds()}"
             case "subscript":
-                extent = re.search(r"\[(\d+)\]", self.facts["text"])
+                extent = re.search(r"\[(\d+)\]", self.failure["text"])
                 bounds = f", but that subscript must be from 0 to {int(extent[1]) - 1}" if extent else ""
                 return "out-of-bounds", f"{self.who(0)} uses {self._subscripted()} at {self.where(0)}{bounds}"
             case "misaligned":
-                size = self.facts["size"]
+                size = self.failure["size"]
                 return "misaligned", (
                     f"{self.does(0, self._element())} as a type that needs {size}-byte alignment, "
-                    f"but it lies {self.facts['address'] % size} bytes past that"
+                    f"but it lies {self.failure['address'] % size} bytes past that"
                 )
             case "uninitialised":
                 return "uninitialised", f"{self.does(0, self._element())}, which no thread of its block has written"
@@ -178,19 +189,18 @@ class _Account:
             return "with no __syncwarp() or __syncthreads() between them"
         return "with no __syncthreads() between them"
 
-    def _region(self) -> tuple[str, int, int, int] | None:
-        """The name, the offset into it and its length, in bytes, and the size of an element."""
-        if (region := self.facts.get("region")) is None:
+    def _region(self) -> _Region | None:
+        if (region := self.failure.get("region")) is None:
             return None
         name = region["name"]
         if "," in name:  # cudaMalloc's arguments, as they were written
             name = re.sub(r"\([^()]*\*\s*\)|\w+_cast<[^>]*>|[&()\s]", "", name).partition(",")[0]
-        element = region["element"] or min(self.facts["size"] or 1, 16)
-        return name, self.facts["address"] - region["begin"], region["bytes"], element
+        element = region["element"] or min(self.failure["size"] or 1, _WIDEST_ACCESS)
+        return _Region(name, self.failure["address"] - region["begin"], region["bytes"], element)
 
     def _element(self) -> str:
         if (region := self._region()) is None:
-            address, nulls = self.facts["address"], self.context.null_arguments
+            address, nulls = self.failure["address"], self.context.null_arguments
             if address < _NULL_PAGES:
                 return "memory through a null pointer" + (f" (None was passed for {', '.join(nulls)})" if nulls else "")
             return "memory outside every argument, shared array and allocation"
@@ -198,23 +208,22 @@ class _Account:
         if self.what == "out-of-bounds" and 0 <= offset < length:  # a wide access that begins inside
             offset = length
         index, inner = offset // element, list[int]()
-        for extent in reversed(self.facts["region"]["inner"]):
+        for extent in reversed(self.failure["region"]["inner"]):
             index, within = divmod(index, extent)
             inner.insert(0, within)
         subscripts = "".join(f"[{k}]" for k in (index, *inner)) if length != element or offset else ""
-        return "shared " * (self.facts["region"]["shared"] and "shared" not in name) + name + subscripts
+        return "shared " * (self.failure["region"]["shared"] and "shared" not in name) + name + subscripts
 
     def _bounds(self) -> str:
         if (region := self._region()) is None:
             return ""
-        name, _, length, element = region
-        count = length // element
-        return f", but {name} has {count:,} element{'s' * (count != 1)} ({length:,} bytes)"
+        count = region.length // region.element
+        return f", but {region.name} has {count:,} element{'s' * (count != 1)} ({region.length:,} bytes)"
 
     def _subscripted(self) -> str:
-        """Such as `tile[ty][32]`. g++ points at the closing bracket, and clang at the name."""
+        """Returns the expression, as in `tile[ty][32]`. g++ points at the closing bracket, and clang at the name."""
         line = _compiled_line(self.context.text, self.places[0][0]) if self.places[0] else ""
-        column = self.facts["size"] - 1
+        column = self.failure["size"] - 1
         if line[column : column + 1] == "]":
             depth, opening = 1, column
             while depth and opening:
@@ -223,7 +232,7 @@ class _Account:
             name = re.search(r"\w+(?:\.\w+|->\w+|\[[^\[\]]*\])*$", line[:opening].rstrip())
         else:
             name = re.match(r"\w+(?:\.\w+|->\w+)*", line[column:])
-        return f"{name[0]}[{self.number}]" if name else f"index {self.number} of an array of {self.facts['text']}"
+        return f"{name[0]}[{self.number}]" if name else f"index {self.number} of an array of {self.failure['text']}"
 
 
 def _index(number: int, extents: Sequence[int]) -> tuple[int, int, int]:

@@ -6,11 +6,18 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from workbench.gpu.source.tokens import Place
 
 # A struct's implicit copy has the line of the struct, but belongs to whoever asked for the copy.
 _COPIES = re.compile(r"(C[12]|aS)E(RV?K?|O)S\d*_$")
+
+
+class _Row(NamedTuple):
+    address: int
+    place: Place | None
+    """None where a run of code ends."""
 
 
 class LineTable:
@@ -35,20 +42,19 @@ class LineTable:
                 ]
                 sequence = []
                 for state in (entry.state for entry in program.get_entries() if entry.state):
-                    sequence.append((state.address, not state.end_sequence, Place(files[state.file - 1], state.line)))
+                    place = None if state.end_sequence else Place(files[state.file - 1], state.line)
+                    sequence.append(_Row(state.address, place))
                     if state.end_sequence:
-                        rows += sequence if sequence[0][0] else []  # the linker leaves what it discards at 0
+                        rows += sequence if sequence[0].address else []  # the linker leaves what it discards at 0
                         sequence = []
-        rows.sort(key=lambda row: row[:2])
-        self._addresses = [address for address, _, _ in rows]
-        self._places = [place if is_code else None for _, is_code, place in rows]
+        self._rows = sorted(rows, key=lambda row: (row.address, row.place is not None))
 
     def places(self, chain: Sequence[int], is_users: Callable[[str], bool]) -> list[Place]:
-        """The user's own lines in a call chain, innermost first."""
+        """Returns the user's own lines in a call chain, innermost first."""
         found = []
         for address in chain:
-            row = bisect.bisect_right(self._addresses, address) - 1
-            place = self._places[row] if row >= 0 else None
+            row = bisect.bisect_right(self._rows, address, key=lambda row: row.address) - 1
+            place = self._rows[row].place if row >= 0 else None
             if place and place.line and is_users(place.file) and not any(address in span for span in self._copies):
                 found.append(place)
         return list(dict.fromkeys(found))

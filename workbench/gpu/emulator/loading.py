@@ -26,7 +26,7 @@ class Exported(ctypes.Structure):
 
 
 def load_library(built: Built, variables: Variables) -> Exported:
-    """Loading runs the library's initialisers, which ask for each variable's address."""
+    """Loads a library and runs its initialisers, which ask for each variable's address."""
     running, failures = supervisor(), []
 
     def find(name: bytes, initial: int, layout: Any, constant: bool, portable: bool) -> int:
@@ -57,5 +57,5 @@ def _guarded_copy(name: str, initial: int, layout: Layout, constant: bool) -> np
     address = supervisor().allocate(name, layout, constant=constant)
     ctypes.memmove(address, initial, layout.bytes)
     owner = (ctypes.c_ubyte * layout.bytes).from_address(address)
-    weakref.finalize(owner, supervisor().abandoned.append, address)
+    weakref.finalize(owner, supervisor().to_release.append, address)
     return np.frombuffer(owner, np.uint8)

@@ -57,7 +57,7 @@ class Supervisor:
         # Not global, since its hooks have the names of a real sanitizer's. Libraries find it by its soname.
         self._library = ctypes.CDLL(str(compiler.supervisor()))
         self._library.wb_allocate.restype, self._library.wb_run.restype = _POINTER, ctypes.c_char_p
-        self.abandoned: list[int] = []
+        self.to_release: list[int] = []
         """Memory to release at the next call. A finaliser may run at any time, and so cannot take the lock."""
 
     def allocate(self, name: str, layout: Layout, misalignment: int = 0, constant: bool = False) -> int:
@@ -83,8 +83,8 @@ class Supervisor:
         self, function: int, values: Sequence[bytes], name: str, launch: Launch | None, settings: Settings
     ) -> Outcome:
         """Launches the kernel at the address `function`, or with no `launch` calls it once, as host code."""
-        while self.abandoned:
-            self.release(self.abandoned.pop())
+        while self.to_release:
+            self.release(self.to_release.pop())
         slots = [_aligned(value) for value in (*values, bytes(16))]
         arguments = (_POINTER * len(slots))(*(slot.ctypes.data for slot in slots))
         shape = ctypes.byref(_Launch(launch.grid, launch.block, launch.shared_bytes)) if launch else None

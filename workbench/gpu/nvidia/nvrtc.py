@@ -40,7 +40,7 @@ class NvrtcCompiler(Compiler):
     def compile(
         self, source: str, kernels: Sequence[str], what: str, variables: Sequence[str] = ()
     ) -> tuple[bytes, list[Details]]:
-        """The cubin, and the details of each kernel and then of each variable."""
+        """Returns the cubin, and the details of each kernel and then of each variable."""
         nvrtc = self._nvrtc
         program = nvrtc.createProgram(source, "unit.cu", [], [])
         try:
@@ -64,14 +64,14 @@ class NvrtcCompiler(Compiler):
 
 
 def parameter_sizes(ptx: str, symbol: str) -> list[int]:
-    """In bytes, from declarations such as `.param .u32 name` and `.param .align 8 .b8 name[48]`."""
+    """Reads sizes in bytes from declarations such as `.param .u32 name` and `.param .align 8 .b8 name[48]`."""
     declarations = ptx.split(f".entry {symbol}(", 1)[1].split(")", 1)[0]
     found = re.findall(r"\.param[^,]*?\.[busf](\d+)\s[^,\[]*(?:\[(\d+)\])?", declarations)
     return [int(bits) // 8 * int(count or 1) for bits, count in found]
 
 
 def resources_used(log: str, symbol: str) -> dict[str, int]:
-    """What ptxas says of one kernel."""
+    """Reads one kernel's registers and memory from the log of ptxas."""
     section = log.partition(f"Compiling entry function '{symbol}'")[2].partition("Compiling entry")[0]
     patterns = {
         "registers": r"Used (\d+) registers",

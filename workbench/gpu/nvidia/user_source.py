@@ -38,13 +38,13 @@ _ON_DEVICE = {"__global__", "__device__", "__constant__", "__managed__", "__shar
 
 
 def compile_for_gpu(program: Program, expression: str, architecture: int) -> Compiled:
-    """The details hold the kernel's `symbol`, its signature's `codes`, its `variables`, and what ptxas says."""
+    """Compiles a kernel. The details hold its `symbol`, its signature's `codes`, its `variables` and its resources."""
     preprocessed = for_nvrtc(program.source, program.cxx, architecture)
     outline = Outline(Tokens(preprocessed.text))
     for_the_host = [found for found in outline.declarations if _is_for_the_host(outline, found)]
     request = request_for(outline, expression, is_kernel=True)
     kept = outline.needed_by(request.words, for_the_host)
-    body = _spelled(outline, kept)
+    body = _text_of(outline, kept)
     text = "".join(f"#include <{header}>\n" for header in _headers_for(body, set(preprocessed.stubbed_headers)))
     text += (
         "#define WB_NEEDS_STD\n" * ("std" in re.findall(r"\w+", body))
@@ -88,8 +88,8 @@ def _headers_for(body: str, included: set[str]) -> list[str]:
     return wanted + sorted(header for header in included if header.partition("/")[0] in libraries)
 
 
-def _spelled(outline: Outline, kept: list[Declaration]) -> str:
-    """With the user's own line numbers, and the pragmas, which matter to a GPU."""
+def _text_of(outline: Outline, kept: list[Declaration]) -> str:
+    """Returns the kept declarations with the user's own line numbers and the pragmas, which matter to a GPU."""
     tokens, keep = outline.tokens, set(kept)
     dropped = [found.span for found in outline.declarations if found not in keep]
     text = tokens.render(dict.fromkeys(itertools.chain(*dropped), ""), keeps_pragmas_in=[found.span for found in kept])

@@ -19,11 +19,11 @@ _TAGS = ("struct", "class", "union", "enum")
 class Declaration:
     span: range
     scope: str
-    """Such as `outer::inner::`."""
+    """The enclosing namespaces, as in `outer::inner::`."""
     head: list[int] = field(default_factory=list)
     """Its tokens outside brackets, attributes and initialisers."""
     names: set[str] = field(default_factory=set)
-    """None for what is used without being named, such as an operator."""
+    """The names that it declares. An operator, which is used without being named, has none."""
     declarators: list[int] = field(default_factory=list)
     parameters: int | None = None
     body: int | None = None
@@ -109,7 +109,7 @@ def _name(tokens: Tokens, found: Declaration) -> None:
 
 
 def parameter_names(tokens: Tokens, function: Declaration) -> list[str]:
-    """Empty for a parameter that has none."""
+    """Returns the name of each parameter, or "" for one that has none."""
     assert function.parameters is not None
     names = []
     for span in tokens.split_at_commas(function.parameters + 1, tokens.partner[function.parameters]):
@@ -120,6 +120,8 @@ def parameter_names(tokens: Tokens, function: Declaration) -> list[str]:
 
 
 class Outline:
+    """The outermost declarations of a file, indexed by name."""
+
     def __init__(self, tokens: Tokens) -> None:
         self.tokens = tokens
         self.declarations = list(declarations(tokens))
@@ -145,7 +147,7 @@ class Outline:
         return {self.tokens[at] for at in declaration.head}
 
     def functions(self, name: str | None = None) -> list[Declaration]:
-        """Those that are defined here, not just declared."""
+        """Returns the functions that are defined here, not just declared."""
         candidates = self.declarations if name is None else self._by_name.get(name, [])
         return [declaration for declaration in candidates if declaration.body is not None and declaration.names]
 
@@ -153,6 +155,7 @@ class Outline:
         return "template" in self.words_of(declaration)
 
     def needed_by(self, words: Iterable[str], without: Iterable[Declaration] = ()) -> list[Declaration]:
+        """Returns, in the file's order, the declarations of these words and of all that those mention in turn."""
         kept, excluded, seen = set(), set(without), set(words)
         waiting = self._unnamed + [found for word in seen for found in self._by_name.get(word, [])]
         while waiting:

@@ -27,8 +27,8 @@ PART_OF_THE_RUNTIME = (
     *("device_functions.h", "device_launch_parameters.h", "device_types.h", "driver_types.h", "library_types.h"),
     *("math_functions.h", "vector_functions.h", "vector_types.h"),
 )
-# Stood in for even where a toolkit is installed, since the host compiler cannot read them.
-_LACKING = {
+# Replaced by these stubs even where a toolkit is installed, since the host compiler cannot read them.
+_UNSUPPORTED = {
     "mma.h": "namespace nvcuda { namespace wmma {} }",
     **dict.fromkeys(("cublas.h", "cublas_api.h", "cublasLt.h"), "#include <cublas_v2.h>"),
     **dict.fromkeys(("cuda_fp8.h", "cuda_pipeline.h", "cuda_pipeline_primitives.h", "cuda_awbarrier.h"), ""),
@@ -73,20 +73,21 @@ class Preprocessed:
 
 
 def for_emulator(source: Source, cxx: Cxx) -> Preprocessed:
-    stand_ins = dict.fromkeys(PART_OF_THE_RUNTIME, "") | _LACKING
+    """Preprocesses with the emulator's headers, and an empty stub for each library header that is missing."""
+    stubs = dict.fromkeys(PART_OF_THE_RUNTIME, "") | _UNSUPPORTED
     flags = ["-DWB_SUPERVISED", "-I", str(HEADERS), *_nvcc_macros(source, EMULATED_ARCHITECTURE)]
     while True:
         try:
-            result = _run(source, cxx, flags, stand_ins, "#include <cuda_runtime.h>\n")
+            result = _run(source, cxx, flags, stubs, "#include <cuda_runtime.h>\n")
             break
         except KernelError as error:
             found = _NOT_FOUND.search(str(error))
             missing = found and (found[1] or found[2])
             if not missing:
                 raise
-            if missing in stand_ins or ".." in missing or not _MAY_BE_MISSING.fullmatch(missing):
+            if missing in stubs or ".." in missing or not _MAY_BE_MISSING.fullmatch(missing):
                 raise KernelError(f"{error}\nName the folder that holds {missing} in include_dirs.") from None
-            stand_ins[missing] = ""
+            stubs[missing] = ""
     for header in PART_OF_THE_RUNTIME:
         result.stubbed_headers.pop(header, None)
     if not source.files:
@@ -96,13 +97,13 @@ def for_emulator(source: Source, cxx: Cxx) -> Preprocessed:
 
 
 def for_nvrtc(source: Source, cxx: Cxx, architecture: int) -> Preprocessed:
-    """With no header but the user's own, so that NVRTC sees nothing of the host's C library."""
+    """Preprocesses with no header but the user's own, so that NVRTC sees nothing of the host's C library."""
     ours = [path.relative_to(HEADERS).as_posix() for path in HEADERS.rglob("*.*h")]
-    stand_ins = dict.fromkeys([*ours, *PART_OF_THE_RUNTIME, *_LACKING], "")
+    stubs = dict.fromkeys([*ours, *PART_OF_THE_RUNTIME, *_UNSUPPORTED], "")
     flags = ["-nostdinc", *_nvcc_macros(source, architecture)]
-    listed = _run(source, cxx, [*flags, "-M", "-MG"], stand_ins).text.partition(":")[2]
+    listed = _run(source, cxx, [*flags, "-M", "-MG"], stubs).text.partition(":")[2]
     missing = re.findall(r"(?<!\\) (\w[\w/.+-]*)(?=\s)", listed)
-    return _run(source, cxx, flags, stand_ins | {name: "" for name in missing if ".." not in name})
+    return _run(source, cxx, flags, stubs | {name: "" for name in missing if ".." not in name})
 
 
 def preprocess(cxx: Cxx, text: str, flags: Sequence[str], folder: str | None = None) -> str:
@@ -118,9 +119,9 @@ def _nvcc_macros(source: Source, architecture: int) -> list[str]:
     return [f"-D{name}={value}" for name, value in macros.items() if name not in source.defines]
 
 
-def _run(source: Source, cxx: Cxx, flags: list[str], stand_ins: Mapping[str, str], prelude: str = "") -> Preprocessed:
+def _run(source: Source, cxx: Cxx, flags: list[str], stubs: Mapping[str, str], prelude: str = "") -> Preprocessed:
     with tempfile.TemporaryDirectory() as scratch, _as_first_read(source) as root:
-        _write_all((Path(scratch, "stand-ins", name), f"{text}\n".encode()) for name, text in stand_ins.items())
+        _write_all((Path(scratch, "stubs", name), f"{text}\n".encode()) for name, text in stubs.items())
         # After the prelude, whose own names must not be replaced.
         text = prelude + "".join(
             f"#undef {name.partition('(')[0]}\n#define {name} {value}\n" for name, value in source.defines.items()
@@ -129,9 +130,9 @@ def _run(source: Source, cxx: Cxx, flags: list[str], stand_ins: Mapping[str, str
             f'#include "{root}{source.name}"\n' if source.code is None else f'#line 1 "{source.name}"\n{source.code}\n'
         )
         flags = [*flags, "-iquote", root + source.folder] if source.folder else flags
-        folders = [f"{scratch}/stand-ins", *(root + folder for folder in source.include_dirs)]
+        folders = [f"{scratch}/stubs", *(root + folder for folder in source.include_dirs)]
         text = preprocess(cxx, text, [*flags, *(f"-I{folder}" for folder in folders)], scratch)
-    text = text.replace(f'"{scratch}/stand-ins/', '"<stand-in>/')
+    text = text.replace(f'"{scratch}/stubs/', '"<stand-in>/')
     text = text.replace(f'"{root}/', '"/') if root else text
     included: dict[str, Place] = {}
     header = None
@@ -146,7 +147,7 @@ def _run(source: Source, cxx: Cxx, flags: list[str], stand_ins: Mapping[str, str
 
 @contextmanager
 def _as_first_read(source: Source) -> Iterator[str]:
-    """A prefix for every path: empty while the files are unchanged, and otherwise a folder of copies."""
+    """Yields a prefix for every path: empty while the files are unchanged, and otherwise a folder of copies."""
     if all(os.path.isfile(name) and Path(name).read_bytes() == data for name, data in source.files.items()):
         yield ""
         return

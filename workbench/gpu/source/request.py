@@ -10,13 +10,15 @@ _EXPRESSION = re.compile(r"\s*((?:::)?(?:\w+::)*)(\w+)\s*(<[^;{}\n]*>)?\s*(\([^;
 
 
 class Request(NamedTuple):
+    """The function that a user has asked for by name."""
+
     expression: str
     function: Declaration
     parameter_names: list[str]
     preamble: str
     pointer: str
-    """A constant expression, valid after the preamble."""
-    rivals: list[Declaration]
+    """The function's address as a C++ constant expression, valid after the preamble."""
+    host_overloads: list[Declaration]
     """Host functions of a kernel's name, which it cannot be calling."""
 
     @property
@@ -65,20 +67,22 @@ def request_for(outline: Outline, expression: str, is_kernel: bool) -> Request:
 
     if parameters:
         spelled = parameters
-        function = max(candidates or suitable, key=lambda found: _likeness(_parameters(outline, found), spelled))
+        function = max(candidates or suitable, key=lambda found: _similarity(_parameters(outline, found), spelled))
     elif len(candidates) > 1 and not arguments:
         choices = ", ".join(repr(found.scope + name + _parameters(outline, found)) for found in candidates)
         raise NeedsMoreThanAName(f"{name} is overloaded: ask for one of {choices}")
-    rivals = [found for found in named if is_kernel and not outline.words_of(found) & {"__global__", "__device__"}]
+    host_overloads = [
+        found for found in named if is_kernel and not outline.words_of(found) & {"__global__", "__device__"}
+    ]
     names = parameter_names(outline.tokens, function)
     if not parameters and (arguments or len(named) == 1):
-        return Request(expression, function, names, "", f"&{target}", rivals)
+        return Request(expression, function, names, "", f"&{target}", host_overloads)
     # A declaration of the same type, in the function's own scope, picks it from among its overloads.
     result = "void" if is_kernel else _result(outline, function)
     declared = f"{result} wb_chosen{parameters or _parameters(outline, function)};"
     preamble = f"namespace {function.scope[:-2]} {{ {declared} }}" if function.scope else declared
     pointer = f"static_cast<decltype(&{function.scope}wb_chosen)>(&{target})"
-    return Request(expression, function, names, preamble, pointer, rivals)
+    return Request(expression, function, names, preamble, pointer, host_overloads)
 
 
 def _parameters(outline: Outline, function: Declaration) -> str:
@@ -93,8 +97,8 @@ def _result(outline: Outline, function: Declaration) -> str:
     return tokens.spelled(range(first, last))
 
 
-def _likeness(declared: str, given: str) -> tuple[bool, float]:
-    """Only to find the names of the parameters; the compiler chooses the function."""
+def _similarity(declared: str, given: str) -> tuple[bool, float]:
+    """Scores an overload, only to find the names of its parameters: the compiler chooses the function."""
     return declared.count(",") == given.count(","), difflib.SequenceMatcher(None, declared, given).ratio()
 
 

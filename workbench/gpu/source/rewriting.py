@@ -11,6 +11,7 @@ from workbench.gpu.source.declarations import ATTRIBUTES, Declaration, Outline, 
 from workbench.gpu.source.tokens import Place, Tokens
 
 _QUALIFIERS = {"__global__", "__device__", "__constant__", "__managed__"}
+_NOT_A_VARIABLE = {"typedef", "using", "namespace", "template", "constexpr", "&", ":", "__shared__"}
 _ASM = {"asm", "__asm", "__asm__"}
 _NEEDS_A_GPU = {"wmma": "tensor cores (wmma)", "this_cluster": "thread block clusters"}
 
@@ -48,7 +49,7 @@ class Rewriter:
         return self.tokens.render(edits)
 
     def refuse_body(self, body: int, refusal: Refusal) -> None:
-        """The function still takes part in overload resolution, but nothing that calls it will link."""
+        """Replaces a body, so that the function still takes part in overload resolution but no call to it links."""
         self._refused.append((range(body, self.tokens.partner[body] + 1), f"{{ {self._call_refused(refusal)}; }}"))
 
     def _call_refused(self, refusal: Refusal) -> str:
@@ -114,7 +115,7 @@ class Rewriter:
                     self._loop(at)
 
     def _loop(self, at: int) -> None:
-        """Both additions are prefixes to a statement, so neither needs to know where that ends."""
+        """Counts a loop's turns. Both additions precede a statement, so neither needs to know where that ends."""
         tokens = self.tokens
         self._loops.add(at)
         if tokens[at] == "do":
@@ -194,17 +195,9 @@ class Rewriter:
 
 
 def shareable_variables(outline: Outline, declaration: Declaration) -> list[int]:
+    """Returns the tokens that name global variables here, of which a module's functions must share one copy."""
     tokens, words = outline.tokens, outline.words_of(declaration)
-    if declaration.parameters is not None or words & {
-        "typedef",
-        "using",
-        "namespace",
-        "template",
-        "constexpr",
-        "&",
-        ":",
-        "__shared__",
-    }:
+    if declaration.parameters is not None or words & _NOT_A_VARIABLE:
         return []
     found = []
     for declarator in declaration.declarators:
@@ -222,7 +215,7 @@ def variable_names(outline: Outline, among: Sequence[Declaration]) -> list[str]:
 
 
 def function_bodies(tokens: Tokens, span: range) -> Iterator[range]:
-    """The outermost ones: a function's own, or those of a class's methods."""
+    """Yields the outermost function bodies: a function's own, or those of a class's methods."""
     at = span.start
     while at < span.stop:
         before = at - 1
@@ -252,7 +245,7 @@ def _statement_start(tokens: Tokens, at: int) -> int:
 
 
 def _statement_end(tokens: Tokens, at: int) -> int:
-    """The token after the statement that begins here."""
+    """Returns the token after the statement that begins here."""
     word = tokens[at]
     if word == "{":
         return tokens.after(at)

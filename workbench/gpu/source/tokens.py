@@ -35,7 +35,7 @@ class Segment(NamedTuple):
     place: Place
     is_users: bool
     entered: bool
-    """It is the beginning of an included file."""
+    """Whether it is the beginning of an included file."""
 
 
 def segments(text: str) -> Iterator[Segment]:
@@ -104,7 +104,7 @@ class Tokens:
         return partner
 
     def after(self, index: int) -> int:
-        """Past this token, or past the brackets or template arguments that it opens."""
+        """Returns the index past this token, or past the brackets or template arguments that it opens."""
         if self[index] in _CLOSERS:
             return self.partner[index] + 1
         if self[index] == "<" and self[index - 1].isidentifier() and self[index - 1] != "operator":
@@ -126,12 +126,12 @@ class Tokens:
         return [range(before + 1, after) for before, after in itertools.pairwise(cuts) if after > before + 1]
 
     def spelled(self, span: range) -> str:
-        """On one line, and spaced as it was written."""
+        """Returns these tokens on one line, spaced as they were written."""
         gaps = [at > span.start and self.starts[at] > self.starts[at - 1] + len(self[at - 1]) for at in span]
         return "".join(" " * gap + self[at] for at, gap in zip(span, gaps, strict=True))
 
     def render(self, edits: Mapping[int, str], keeps_pragmas_in: Sequence[range] = ()) -> str:
-        """The whole text with these tokens replaced, and every line where it was."""
+        """Returns the whole text with these tokens replaced, and every line where it was."""
         keeping = [range(self.starts[span.start], self.starts[span[-1]]) for span in keeps_pragmas_in]
         changes = [(start, end, "") for start, end in self._pragmas if not any(start in span for span in keeping)]
         for index, new in edits.items():
