@@ -6,7 +6,7 @@ from typing import Any
 
 
 def _branches(x: Any) -> list[tuple[Any, Any]] | None:
-    """None for a leaf. A list of nothing but numbers is one: it stands for an array."""
+    """Returns x's keys and items, or None for a leaf. A list of numbers is a leaf, since it stands for an array."""
     if isinstance(x, dict):
         return list(x.items())
     if isinstance(x, tuple) or (isinstance(x, list) and not _is_numbers(x)):
@@ -19,7 +19,7 @@ def _is_numbers(x: Any) -> bool:
 
 
 def leaves(x: Any, name: str = "") -> list[tuple[str, Any]]:
-    """Each with its path, as Python would index it."""
+    """Returns each leaf with its path, written as Python would index it."""
     branches = _branches(x)
     return (
         [(name, x)]
@@ -29,6 +29,7 @@ def leaves(x: Any, name: str = "") -> list[tuple[str, Any]]:
 
 
 def rebuilt(like: Any, values: Iterator[Any]) -> Any:
+    """Returns the values, nested as the leaves of `like` are."""
     branches = _branches(like)
     if branches is None:
         return next(values)
@@ -39,7 +40,7 @@ def rebuilt(like: Any, values: Iterator[Any]) -> Any:
 
 
 def leaves_like(like: Any, x: Any) -> list[Any]:
-    """Of x, which must be nested as `like` is; None may stand for a whole branch. Raises ValueError."""
+    """Returns the leaves of x, or raises ValueError if it is not nested as `like` is. None may stand for a branch."""
     branches = _branches(like)
     if branches is None:
         return [x]
