@@ -32,6 +32,8 @@ class Backend(ABC):
     checks: Collection[str] = ("forward", "gradient")
     """What it has to be judged on."""
     cholesky_gradient = "hermitian"
+    functions: Sequence[Callable[..., Any]] = ()
+    """The user's own, which a worker process may be unable to import."""
 
     @abstractmethod
     def run(self, step: Step, *inputs: Array, **options: Any) -> tuple[Array, ...]:

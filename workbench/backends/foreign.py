@@ -12,7 +12,7 @@ from workbench.backends.claims import Convention
 from workbench.core import dtypes
 from workbench.core.arrays import Array, MatrixList, each, stacked
 from workbench.frameworks.libraries import as_numpy, as_tuple, library_class
-from workbench.host.watch import watcher
+from workbench.host.watch import ForeignCall, watched
 from workbench.operations.operation import Operation
 
 
@@ -104,10 +104,9 @@ class ForeignBackend(Backend):
         """
         flat = [x for group in groups for x in group]
         before = [None if x is None else np.array(stacked(x)) for x in flat]
-        words = "forward" if check == "forward" else "vjp" if all(needs) else f"vjp with needs={needs}"
         with self.library.precision_for(kinds):
             given = [tuple(each(self.library.array, x) for x in group) for group in groups]
-            with watcher.get()(check, words):
+            with watched(ForeignCall(None if check == "forward" else needs)):
                 returned = function(*given)
                 if returned is None and check == "forward":
                     raise Malformed("it returned None; return the result, even if it was written into an operand")

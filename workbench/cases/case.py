@@ -3,7 +3,7 @@
 import ast
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -70,9 +70,8 @@ class Case:
         return case
 
     def __reduce__(self) -> tuple:
-        """Without what is cached, and with the operation by name."""
-        parts = self.dtype, self.shapes, self.family_name, self.layout, self.written_options, self.seed, self.matrix
-        return _rebuild, (self.op.name, *parts)
+        """It is pickled without what is cached."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     def validate(self) -> None:
         required = self.op.required_operands
@@ -143,10 +142,6 @@ class Case:
             for place, mask in self.op.unread(self.shapes, self.options).items():
                 inputs[place][np.broadcast_to(mask, inputs[place].shape)] = np.nan
         return tuple(inputs), matrix
-
-
-def _rebuild(name: str, *parts: Any) -> Case:
-    return Case(catalogue.find(name), *parts)
 
 
 def _fitted(x: np.ndarray, shape: Shape) -> np.ndarray:

@@ -12,7 +12,7 @@ from workbench.core.arrays import Shape
 MOST_ENTRIES = 2**16
 
 
-class Sketch(NamedTuple):
+class CaseSpec(NamedTuple):
     """A case by its parts. `dimensions` is None for a special case, whose shapes are its own."""
 
     origin: Case
@@ -23,7 +23,7 @@ class Sketch(NamedTuple):
     options: Mapping[str, Any]
 
     @classmethod
-    def of(cls, case: Case) -> "Sketch":
+    def of(cls, case: Case) -> "CaseSpec":
         op, shapes = case.op, case.shapes
         sizes = sorted({1, *(n for shape in shapes for n in shape[-2:])})
         for sides in sizes if shapes and len(shapes[0]) >= 2 else []:
@@ -37,16 +37,29 @@ class Sketch(NamedTuple):
         )
 
     @property
+    def key(self) -> str:
+        """Two specs with one key make the same case."""
+        return repr((self.dimensions, self.batches, self.family, self.layout, self.options))
+
+    @property
+    def is_empty(self) -> bool:
+        return any(0 in shape for shape in self.origin.shapes)
+
+    @property
+    def is_plain(self) -> bool:
+        return (self.family, self.layout) == ("random", "contiguous")
+
+    @property
     def broadcasts(self) -> bool:
         return len(set(self.batches if self.dimensions else self.origin.shapes)) > 1 and (
             self.dimensions is not None or len(set(self.batches)) > 1 or self.origin.op.operands[0].rank is None
         )
 
-    def with_batch(self, batch: Shape) -> "Sketch":
+    def with_batch(self, batch: Shape) -> "CaseSpec":
         return self._replace(batches=(batch,) * len(self.batches))
 
     def case(self, scope: Scope) -> Case | None:
-        """None if there is no such case, or it is not claimed."""
+        """The case that it describes. None if there is no such case, or it is not claimed."""
         origin, op = self.origin, self.origin.op
         try:
             if self.dimensions is None:

@@ -5,9 +5,10 @@ from math import prod
 import numpy as np
 
 from workbench import backends
-from workbench.checks.causes import Cause
 from workbench.checks.fitting import Entries, fit
-from workbench.checks.trial import Settled, Trial, Verdict, non_finite, per_item
+from workbench.checks.symptoms import BrokenRule, OverLimit, first_marked
+from workbench.checks.trial import Trial, per_item
+from workbench.checks.verdict import Cause, EarlyVerdict, Verdict, non_finite
 from workbench.core import dtypes
 from workbench.core.arrays import lift
 from workbench.operations.ratios import Measure
@@ -20,9 +21,11 @@ def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
         bad = ~np.isfinite(lift(x)) & healthy.reshape(healthy.shape + (1,) * (x.ndim - healthy.ndim))
         if bad.any():
             if case.matrix is not None and not all(np.isfinite(lift(y)).all() for y in _reference(trial)[0]):
-                raise Settled("unsupported", f"the result overflows {case.dtype}")
+                raise EarlyVerdict("unsupported", f"the result overflows {case.dtype}")
             if trial.near_singular():
-                raise Settled("inconclusive", "the result overflowed on a matrix that is singular to this precision")
+                raise EarlyVerdict(
+                    "inconclusive", "the result overflowed on a matrix that is singular to this precision"
+                )
             raise non_finite("output", x, bad)
 
     # A factorisation's measures loop over the batch; the others are as quick as the operation.
@@ -41,18 +44,17 @@ def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
         closest = max(reversed(measures), key=lambda measure: _worst(measure) / measure.limit)
         return Verdict("pass", closest.name, None, _worst(closest), closest.limit)
     measure = failed[0]
-    message = f"{measure.name}: {_worst(measure):.3g} against a limit of {measure.limit:.3g}"
-    if measure.ratios.size > 1:
-        wrong = ~(measure.ratios < measure.limit)
-        place = tuple(int(axis) for axis in np.argwhere(wrong)[0])
-        place = place if chosen is None else (int(chosen[place[0]]), *place[1:])
-        message += f"; {wrong.sum()} of {wrong.size} are over it, the first at {place}"
+    wrong = ~(measure.ratios < measure.limit)
+    first = first_marked(wrong)
+    if chosen is not None and first:
+        first = (int(chosen[first[0]]), *first[1:])
+    symptom = OverLimit(measure.name, _worst(measure), measure.limit, int(wrong.sum()), wrong.size, first)
     cause = Cause(measure.cause) if measure.cause else _erratic(trial, whole) or _fit(trial, inputs, outputs)
-    return Verdict("fail", message, cause.name, _worst(measure), measure.limit, evidence=cause.evidence)
+    return Verdict("fail", symptom, cause, symptom.ratio, measure.limit)
 
 
 def _erratic(trial: Trial, first: np.ndarray) -> Cause | None:
-    """Sums in no fixed order differ in their last digits, which is no fault."""
+    """The cause, if a second call gives another result. Sums in no fixed order may differ in their last digits."""
     change = abs(lift(trial.forward()[0][0]).astype(complex) - lift(first))
     last_digits = 0 if dtypes.is_integer(first.dtype) else 100 * dtypes.eps(first.dtype)
     if np.nanmax(change) > last_digits * np.nanmax(abs(lift(first))):
@@ -92,8 +94,10 @@ def _check_failures(trial: Trial, outputs: tuple, info: np.ndarray) -> np.ndarra
     if info[healthy].any():
         report = trial.op.describe_failure(np.where(healthy, info, 0))
         if trial.near_singular():
-            raise Settled("inconclusive", "the matrix is singular to this precision, and the factorisation said so")
-        raise Settled("fail", f"it refused a healthy matrix: {report}", "error")
+            raise EarlyVerdict(
+                "inconclusive", "the matrix is singular to this precision, and the factorisation said so"
+            )
+        raise EarlyVerdict("fail", BrokenRule(f"it refused a healthy matrix: {report}"), Cause("error"))
     if healthy.all():
         return healthy
 
@@ -103,12 +107,11 @@ def _check_failures(trial: Trial, outputs: tuple, info: np.ndarray) -> np.ndarra
         hidden &= ~(np.asarray(trial.op.shows_failure(outputs)) | trial.case.family.has_limit)
     if hidden.any():
         what = trial.op.describe_failure(np.where(hidden, expected, 0))
-        raise Settled("fail", f"it gave a finite answer and no error, although in {what}", "unreported")
+        raise EarlyVerdict(
+            "fail", BrokenRule(f"it gave a finite answer and no error, although in {what}"), Cause("unreported")
+        )
     misreported = (info != 0) & (info != expected)
     if misreported.any():
-        raise Settled(
-            "fail",
-            f"info is {info[misreported][0]} where it should be {expected[misreported][0]}",
-            "unreported",
-        )
+        words = f"info is {info[misreported][0]} where it should be {expected[misreported][0]}"
+        raise EarlyVerdict("fail", BrokenRule(words), Cause("unreported"))
     return healthy

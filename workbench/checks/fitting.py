@@ -5,9 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from workbench.checks.causes import Cause
 from workbench.checks.derivatives.forms import hermitian_part
+from workbench.checks.symptoms import as_index, first_marked
 from workbench.checks.trial import per_item
+from workbench.checks.verdict import Cause
 from workbench.core import dtypes
 from workbench.core.arrays import lift
 from workbench.operations.ratios import quotient
@@ -16,7 +17,9 @@ Projection = Callable[[np.ndarray], np.ndarray]
 CLEAR = 3
 """How many tolerances an error must be for a fit to mean anything: a smaller one fits whatever is tried."""
 FEWEST_ENTRIES = 4
+"""With fewer, almost any change fits."""
 ROUNDING_UP_TO = 0.05
+"""A larger relative error is not put down to rounding, even in the narrowest type."""
 NARROW_TYPES = {8: "bfloat16", 11: "float16 or TF32", 24: "float32"}
 
 
@@ -31,16 +34,16 @@ class Truth(Protocol):
     def agrees(self, candidate: np.ndarray, projection: Projection | None = None) -> bool: ...
 
     def factor(self) -> float:
-        """By which the right answer comes closest to `got`."""
+        """The multiple of the right answer that comes closest to `got`."""
 
     def worst_entry(self) -> tuple[int, ...]: ...
 
     def wrong_items(self) -> np.ndarray | None:
-        """Over the batch, where some items are wrong and the others are clearly right."""
+        """A mask over the batch, if some items are wrong and the others are clearly right."""
 
 
 def fit(returned: np.ndarray, truth: Truth, rounds: Callable[[], bool] = lambda: True) -> Cause:
-    """`returned` is the answer in its own type.
+    """The cause that the wrong answer shows by itself. `returned` is that answer in its own type.
 
     `rounds` tells whether a small error that fits nothing may be put down to rounding. The catalogue's formulas have no
     small terms to forget, so there it may.
@@ -95,7 +98,7 @@ def _confined(truth: Truth) -> Cause | None:
     if right_outside(lone):
         return Cause("unknown", f"The entry at {truth.worst_entry()} is the only wrong one.")
     if (wrong := truth.wrong_items()) is not None:
-        first = tuple(int(axis) for axis in np.argwhere(wrong)[0])
+        first = first_marked(wrong)
         which = f"Only item {first} is" if wrong.sum() == 1 else f"{wrong.sum()} items, the first at {first}, are"
         return Cause("batch", f"{which} wrong, in a batch of {wrong.size}.")
     if got.ndim < 2 or min(got.shape[-2:]) < 2:
@@ -105,7 +108,7 @@ def _confined(truth: Truth) -> Cause | None:
         return Cause("unknown", f"Only row {row} is wrong.")
     offsets = np.arange(got.shape[-1]) - np.arange(got.shape[-2])[:, None]
     if right_outside(offsets == 0):
-        return Cause("diagonal", "Only the diagonal is wrong.")
+        return Cause("diagonal", "Only the diagonal is wrong.", "wrong diagonal")
     for side, mask in (("upper", offsets >= 0), ("lower", offsets <= 0)):
         if right_outside(mask):
             return Cause("triangle", f"Only the {side} triangle is wrong.")
@@ -130,7 +133,7 @@ def _narrow_type(x: np.ndarray) -> str | None:
     return next(fits, None) if np.unique(abs(lift(x))).size >= FEWEST_ENTRIES else None
 
 
-def clearly_some(errors: np.ndarray, tolerances: np.ndarray, sizes: np.ndarray) -> np.ndarray | None:
+def clearly_wrong_items(errors: np.ndarray, tolerances: np.ndarray, sizes: np.ndarray) -> np.ndarray | None:
     """Which items are wrong, if there are others in which an error as large would have shown."""
     wrong = ~(errors <= tolerances)
     if wrong.all() or not wrong.any():
@@ -161,7 +164,7 @@ class Entries:
         return float(np.vdot(right, got).real / np.vdot(right, right).real)
 
     def worst_entry(self) -> tuple[int, ...]:
-        return tuple(int(axis) for axis in np.unravel_index(abs(self.got - self._right).argmax(), self.got.shape))
+        return as_index(np.unravel_index(abs(self.got - self._right).argmax(), self.got.shape))
 
     def wrong_items(self) -> np.ndarray | None:
-        return clearly_some(self._errors, self._tolerance, self._sizes)
+        return clearly_wrong_items(self._errors, self._tolerance, self._sizes)

@@ -9,24 +9,22 @@ from workbench.backends import Backend
 from workbench.cases.case import Case
 from workbench.checks.accuracy import check_forward
 from workbench.checks.derivatives.gradient import check_gradients
-from workbench.checks.trial import Settled, Trial, Verdict
+from workbench.checks.trial import Trial
+from workbench.checks.verdict import EarlyVerdict, Judged, Verdict
 from workbench.core import dtypes
 from workbench.core.arrays import lift
 from workbench.reports.result import Check
 
-Judged = tuple[Check, str | None, Verdict]
-"""The check, the input whose gradient it judged, and the verdict."""
-
 
 def judge(case: Case, backend: Backend, checks: Collection[Check], objection: str | None = None) -> list[Judged]:
-    """`objection` is a reason, already known, why the case cannot be run."""
+    """The verdicts on one case. `objection` is a reason, already known, why the case cannot be run."""
     checks = [check for check in checks if check in backend.checks]
     if "forward" not in checks and not ("gradient" in checks and case.has_gradient):
         return []
     if objection is None and not backend.implements(case.op):
         objection = f"the {backend.name} backend has no {case.op.name}"
     if objection is not None:
-        return [("forward" if "forward" in checks else "gradient", None, Verdict("unsupported", objection))]
+        return [Judged("forward" if "forward" in checks else "gradient", None, Verdict("unsupported", objection))]
     with np.errstate(all="ignore"):  # NaN and overflow are findings here, not accidents
         return list(_judge(Trial(case, backend), checks))
 
@@ -35,30 +33,30 @@ def _judge(trial: Trial, checks: Collection[Check]) -> Iterator[Judged]:
     try:
         outputs, info = trial.forward()
         forward = check_forward(trial, outputs, info)
-    except Settled as settled:
-        forward = settled.verdict
+    except EarlyVerdict as early:
+        forward = early.verdict
     if "forward" in checks:
-        yield "forward", None, forward
+        yield Judged("forward", None, forward)
     if "gradient" not in checks or not trial.case.has_gradient:
         return
 
     places = differentiable_places(trial.case)
     try:
         if forward.status in ("unsupported", "inconclusive"):
-            raise Settled(forward.status, forward.message)
+            raise EarlyVerdict(forward.status, forward.symptom)
         if forward.status == "fail" and trial.backend.uses_autodiff:
             if "forward" in checks:
                 return
-            raise Settled("inconclusive", f"autodiff has no right forward pass to follow: {forward.message}")
+            raise EarlyVerdict("inconclusive", f"autodiff has no right forward pass to follow: {forward.message}")
         if forward.status == "fail":  # the VJP is still judged, on its own
             outputs = backends.get("scipy").forward(trial.op, trial.inputs, trial.options)[0]
             if not all(np.isfinite(lift(y)).all() for y in outputs):
-                raise Settled("inconclusive", "there is no right forward result to start from")
+                raise EarlyVerdict("inconclusive", "there is no right forward result to start from")
         verdicts = check_gradients(trial, outputs)
-    except Settled as settled:
-        verdicts = dict.fromkeys(places, settled.verdict)
+    except EarlyVerdict as early:
+        verdicts = dict.fromkeys(places, early.verdict)
     for place in places:
-        yield "gradient", trial.op.operands[place].name, verdicts[place]
+        yield Judged("gradient", trial.op.operands[place].name, verdicts[place])
 
 
 def differentiable_places(case: Case) -> list[int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from workbench.backends import Backend
 from workbench.backends.foreign import Malformed
 from workbench.cases.case import Case
 from workbench.cases.layouts import OF_INPUTS_ONLY, arrange
-from workbench.checks.causes import Cause
+from workbench.checks.symptoms import BrokenRule, Raised, WrongResults, WrongShape
+from workbench.checks.verdict import Cause, EarlyVerdict
 from workbench.core import dtypes
 from workbench.core.arrays import Array, Shape, each, lift, stacked, to_numpy
 from workbench.core.errors import BackendUnavailable, KernelError
@@ -20,24 +21,7 @@ from workbench.reports.result import Status
 from workbench.reports.wording import counted
 
 SAMPLED_ABOVE, SAMPLE_SIZE = 256, 32
-
-
-class Verdict(NamedTuple):
-    status: Status
-    message: str = ""
-    cause: str | None = None
-    ratio: float = np.nan
-    limit: float = np.nan
-    resolution: float = np.nan
-    evidence: str = ""
-
-
-class Settled(Exception):
-    """Ends a check early with its verdict."""
-
-    def __init__(self, status: Status, message: str, cause: str | None = None, evidence: str = "") -> None:
-        super().__init__(message)
-        self.verdict = Verdict(status, message, cause, evidence=evidence)
+"""A longer batch is judged on a sample, since the references loop over it in Python."""
 
 
 class Trial:
@@ -66,12 +50,14 @@ class Trial:
         """The outputs and `info`, which is zero for an operation that cannot fail."""
         try:
             outputs, info = self._run(lambda inputs: self.backend.forward(self.op, inputs, self.options), self.inputs)
-        except Settled as settled:
-            if self.backend.foreign and settled.verdict.cause == "error":  # they have no `info` to say it with
+        except EarlyVerdict as early:
+            if self.backend.foreign and early.verdict.cause_name == "error":  # they have no `info` to say it with
                 if self.case.family.broken:
-                    raise Settled("pass", "it refused a batch that holds a bad matrix") from settled
+                    raise EarlyVerdict("pass", "it refused a batch that holds a bad matrix") from early
                 if self.near_singular():
-                    raise Settled("inconclusive", "it refused a matrix that is singular to this precision") from settled
+                    raise EarlyVerdict(
+                        "inconclusive", "it refused a matrix that is singular to this precision"
+                    ) from early
             raise
         specs = self.case.output_specs
         if self.backend.foreign and self.op.can_fail and not dtypes.is_complex(self.case.dtype):
@@ -108,24 +94,24 @@ class Trial:
             with self.backend.guarded():
                 result = function(*placed)
             require_unchanged(groups, placed, [operand.name for operand in self.op.operands])
-        except (Settled, BackendUnavailable):
+        except (EarlyVerdict, BackendUnavailable):
             raise
         except Malformed as error:
-            raise Settled("fail", str(error), "shape") from error
+            raise EarlyVerdict("fail", WrongResults(str(error)), Cause("shape")) from error
         except SystemExit as error:
-            raise Settled("fail", f"it called exit({error.code!r})", "crash") from error
+            raise EarlyVerdict("fail", BrokenRule(f"it called exit({error.code!r})"), Cause("crash")) from error
         except NotImplementedError as error:
-            raise Settled("unsupported", str(error) or "not implemented") from error
+            raise EarlyVerdict("unsupported", str(error) or "not implemented") from error
         except MemoryError as error:  # only the far layout asks for more than a machine may have
             status: Status = "unsupported" if self.case.layout == "far" else "inconclusive"
-            raise Settled(status, f"it ran out of memory: {error}") from error
+            raise EarlyVerdict(status, f"it ran out of memory: {error}") from error
         except Exception as error:
             cause = "kernel-fault" if isinstance(error, KernelError) else "error"
-            raise Settled("fail", f"it raised {type(error).__name__}: {error}", cause) from error
+            raise EarlyVerdict("fail", Raised(type(error).__name__, str(error)), Cause(cause)) from error
         return result
 
     def sample(self) -> np.ndarray | None:
-        """Of a very large batch, the flat indices to judge: the first, the last, either side of 2¹⁶, and others."""
+        """The flat indices to judge in a very large batch: the first, the last, either side of 2¹⁶, and others."""
         count = prod(self.case.batch)
         if count <= SAMPLED_ABOVE:
             return None
@@ -143,28 +129,29 @@ class Trial:
 
 
 def require_unchanged(before: Sequence[tuple], after: Sequence[tuple], input_names: Sequence[str]) -> None:
-    """Of a call's inputs and, for a VJP, its outputs and cotangents."""
+    """Fails a call that changed its inputs or, if it is a VJP, its outputs or cotangents."""
     for kind, old, new in zip(("input", "output", "cotangent"), before, after, strict=False):
         for place, (x, y) in enumerate(zip(old, new, strict=True)):
             if x is not None and x.tobytes() != stacked(to_numpy(y)).tobytes():
                 name = input_names[place] if kind == "input" else f"{kind}s[{place}]"
-                raise Settled("fail", f"the call changed its argument {name}", "input-modified")
+                raise EarlyVerdict("fail", BrokenRule(f"the call changed its argument {name}"), Cause("input-modified"))
 
 
 def fetch(what: str, arrays: Sequence[Array], specs: Sequence[Spec | None]) -> tuple:
-    """As NumPy's arrays, once they have the right number, shapes and types. None where the spec is."""
+    """The results as NumPy's arrays, or None where the spec is None. Fails a wrong number, shape or type."""
     if len(arrays) != len(specs):
         rule = ": one for each input, with None for an integer one" if what == "gradient" else ""
-        raise Settled("fail", f"it returned {counted(len(arrays), what)}, not {len(specs)}{rule}", "shape")
+        raise EarlyVerdict(
+            "fail", WrongResults(f"it returned {counted(len(arrays), what)}, not {len(specs)}{rule}"), Cause("shape")
+        )
     fetched = tuple(
         None if spec is None or x is None else np.asarray(to_numpy(x)) for x, spec in zip(arrays, specs, strict=True)
     )
     for place, (x, spec) in enumerate(zip(fetched, specs, strict=True)):
         if spec is not None and (x is None or (x.shape, x.dtype) != spec):
-            found = "None" if x is None else f"{x.dtype} of shape {x.shape}"
             which = f"the {what}" if len(specs) == 1 else f"{what} {place}"
             cause = Cause("shape") if x is None else _misshapen(what, x.shape, spec.shape)
-            raise Settled("fail", f"{which} is {found}, not {spec.dtype} of shape {spec.shape}", *cause)
+            raise EarlyVerdict("fail", WrongShape(which, None if x is None else Spec(x.shape, x.dtype), spec), cause)
     return fetched
 
 
@@ -184,12 +171,3 @@ def _misshapen(what: str, found: Shape, expected: Shape) -> Cause:
 def per_item(reduce: np.ufunc, x: np.ndarray, batch: Shape, initial: Any = 0) -> np.ndarray:
     """Reduces over all but the batch axes."""
     return reduce.reduce(x, axis=tuple(range(len(batch), x.ndim)), initial=initial)
-
-
-def non_finite(what: str, x: np.ndarray, bad: np.ndarray) -> Settled:
-    """For an array that should be finite wherever `bad` marks it is not."""
-    first = tuple(int(axis) for axis in np.argwhere(bad)[0]) if bad.ndim else ()
-    place = f"{int(bad.sum())} of {bad.size} entries of the {what}, the first at {first},"
-    if set(x[bad].tobytes()) == {0xFF}:  # the poison that new arrays are filled with
-        return Settled("fail", f"{place} were never written, or came from outside an operand", "unwritten")
-    return Settled("fail", f"{place} are NaN or infinite", "non-finite")

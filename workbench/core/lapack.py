@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 
@@ -10,6 +11,14 @@ from workbench.core.arrays import Shape, apply_trans, broadcast_shapes
 
 NON_FINITE = -1
 """The `info` of a matrix that holds NaN or infinity."""
+
+
+def blas_threads(count: int | None) -> AbstractContextManager[object]:
+    """Limits NumPy's and SciPy's BLAS from now on; used in a `with`, only until it ends. None leaves them alone."""
+    import scipy.linalg  # noqa: F401  (loaded now, so that the limit reaches its BLAS)
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(count, "blas")
 
 
 @functools.cache

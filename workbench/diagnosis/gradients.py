@@ -7,30 +7,31 @@ from math import prod
 
 import numpy as np
 
-from workbench.checks.causes import Cause
 from workbench.checks.derivatives.comparison import Comparison
 from workbench.checks.derivatives.loss import Loss, rms
+from workbench.checks.derivatives.numerical import SHAKES, NumericalGradient
 from workbench.checks.derivatives.structure import project, signs
 from workbench.checks.derivatives.subject import is_floating
-from workbench.checks.derivatives.survey import SHAKES, Survey
 from workbench.checks.fitting import fit
-from workbench.checks.trial import Settled
+from workbench.checks.verdict import Cause, EarlyVerdict
 from workbench.core import dtypes
 from workbench.core.arrays import cast, lift
 from workbench.operations.ratios import adjoint_of
 
 
-class Blame:
+class CauseFinder:
     def __init__(self, comparison: Comparison, gradient: np.ndarray, needs: tuple[bool, ...]) -> None:
         self.comparison, self.gradient, self.needs = comparison, gradient, needs
-        self.survey, self.loss = comparison.survey, comparison.survey.loss
+        self.numerical, self.loss = comparison.numerical, comparison.numerical.loss
 
     def cause(self) -> Cause:
         if self._departure(self._again()) > self.comparison.relative_error / 30:
             return Cause("nondeterministic", "The same call gives another gradient each time.")
         fitted = fit(self.gradient, self.comparison, self._rounds)
-        if fitted.name == "symmetry" and self.survey.structure is None and self._is_hermitian(self.survey.x):
-            hint = f"The input is Hermitian: if it must stay so, pass structure={{{self.survey.place}: 'hermitian'}}."
+        if fitted.name == "symmetry" and self.numerical.structure is None and self._is_hermitian(self.numerical.x):
+            hint = (
+                f"The input is Hermitian: if it must stay so, pass structure={{{self.numerical.place}: 'hermitian'}}."
+            )
             return Cause("symmetry", f"{fitted.evidence} {hint}")
         if fitted.name == "zero":
             return fitted
@@ -63,7 +64,7 @@ class Blame:
             self._again(*map(shaken, (loss.inputs, loss.outputs, loss.cotangents))) - lift(self.gradient)
             for _ in range(SHAKES)
         ]
-        noise = np.median([self.survey.weighed(change) for change in changes], axis=0)
+        noise = np.median([self.numerical.weighed(change) for change in changes], axis=0)
         if not (comparison.errors <= comparison.limit * np.hypot(noise, comparison.allowed))[comparison.wrong].all():
             return None
         return (
@@ -78,8 +79,8 @@ class Blame:
         loss = self.loss
         try:
             groups = inputs or loss.inputs, outputs or loss.outputs, cotangents or loss.cotangents
-            return lift(loss.subject.backward(*groups, self.needs)[self.survey.place])
-        except Settled:
+            return lift(loss.subject.backward(*groups, self.needs)[self.numerical.place])
+        except EarlyVerdict:
             return np.full(self.gradient.shape, np.nan)
 
     def _departure(self, other: np.ndarray) -> float:
@@ -103,10 +104,15 @@ class Blame:
 
     def _sharing(self, fitted: Cause) -> Cause | None:
         """An input that several items share has the sum of their gradients."""
-        loss, x = self.loss, self.survey.x
+        loss, x = self.loss, self.numerical.x
         first = loss.centre[0]
         batch = first.shape[: first.ndim - x.ndim] if first.ndim > x.ndim else first.shape[:1]
-        if self.survey.rank or not batch or prod(batch) < 2 or any(y.shape[: len(batch)] != batch for y in loss.centre):
+        if (
+            self.numerical.rank
+            or not batch
+            or prod(batch) < 2
+            or any(y.shape[: len(batch)] != batch for y in loss.centre)
+        ):
             return None
         shared = first.ndim > x.ndim or x.shape[0] == 1
         if fitted.name == "scale":
@@ -124,7 +130,11 @@ class Blame:
                 for y in loss.cotangents
             )
             if batch[0] > 1 and self._departure(self._again(cotangents=cotangents)) == 0 and (shared or x.ndim > 2):
-                return Cause("broadcast" if shared else "batch", f"Only the {which} item's cotangent reaches it.")
+                return Cause(
+                    "broadcast" if shared else "batch",
+                    f"Only the {which} item's cotangent reaches it.",
+                    "one cotangent",
+                )
         return None
 
     def _other_convention(self) -> str | None:
@@ -136,7 +146,7 @@ class Blame:
         other = "jax" if subject.convention.complex == "torch" else "torch"
         flip = dataclasses.replace(subject.convention, complex="jax").conjugated
         if self.comparison.agrees(
-            project(self.survey.structure, self._again(cotangents=flip(self.loss.cotangents)).conj())
+            project(self.numerical.structure, self._again(cotangents=flip(self.loss.cotangents)).conj())
         ):
             return f"It would pass with wb.Convention(complex={other!r})."
         return None
@@ -151,17 +161,17 @@ class Blame:
                 return Cause("conjugate", "The same call passes when the imaginary parts are zero.")
         if not any(is_floating(x) and x.ndim > 1 and x.shape[-1] == x.shape[-2] > 1 for x in self.loss.inputs):
             return None
-        nearby = None if self.survey.structure else self._nearby(of_squares(lambda x: (x + adjoint_of(x)) / 2))
+        nearby = None if self.numerical.structure else self._nearby(of_squares(lambda x: (x + adjoint_of(x)) / 2))
         if nearby and nearby.verdict().status == "pass":
             return Cause("transpose", "The same call passes when its square matrices are Hermitian.")
         nearby = self._nearby(of_squares(lambda x: x * np.eye(x.shape[-1])))
-        if nearby and nearby.wrong.any() and fit(nearby.got, nearby).evidence == "Only the diagonal is wrong.":
+        if nearby and nearby.wrong.any() and fit(nearby.got, nearby).pattern == "wrong diagonal":
             return Cause("diagonal", "Given a diagonal matrix, only the diagonal is wrong.")
         return None
 
     def _nearby(self, change: Callable[[np.ndarray], np.ndarray], *, real: bool = False) -> Comparison | None:
         """The same check at other inputs; None if f cannot take them."""
-        loss, survey, subject = self.loss, self.survey, copy(self.loss.subject)
+        loss, numerical, subject = self.loss, self.numerical, copy(self.loss.subject)
         inputs = tuple(cast(np.asarray(change(lift(x))), x.dtype) if is_floating(x) else x for x in loss.inputs)
         if real:
             subject.options = {
@@ -169,11 +179,11 @@ class Blame:
             }
         try:
             other = Loss(subject, inputs, loss.reference, loss.rng, real=real)
-            gradient = subject.backward(inputs, other.outputs, other.cotangents, self.needs)[survey.place]
+            gradient = subject.backward(inputs, other.outputs, other.cotangents, self.needs)[numerical.place]
         except Exception:
             return None
         return (
-            Comparison(Survey(other, survey.place, survey.structure), gradient)
+            Comparison(NumericalGradient(other, numerical.place, numerical.structure), gradient)
             if other.all_finite and gradient.any()
             else None
         )

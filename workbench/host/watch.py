@@ -1,10 +1,83 @@
-"""A hook around every call into foreign code, which a worker process uses to time it and to name it if it dies."""
+"""What runs inside a worker process. It keeps a log, from which its parent can tell how it died."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from contextvars import ContextVar
+import faulthandler
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
-Watcher = Callable[[str, str], AbstractContextManager[object]]
-"""Given the check, and words for the call."""
+import cloudpickle
 
-watcher: ContextVar[Watcher] = ContextVar("watcher", default=lambda check, call: nullcontext())
+ENTERED, LEFT = "\n@workbench entered ", "\n@workbench left"
+STDERR = 2
+
+_watching: dict[str, float | None] = {}
+
+
+class ForeignCall(NamedTuple):
+    """A call of other people's code. `needs` is None for a forward pass."""
+
+    needs: tuple[bool, ...] | None = None
+
+    @property
+    def is_partial(self) -> bool:
+        return not all(self.needs or ())
+
+    def __str__(self) -> str:
+        return "forward" if self.needs is None else f"vjp with needs={self.needs}" if self.is_partial else "vjp"
+
+
+class NotLoaded(Exception):
+    """The worker could not import what a call refers to."""
+
+
+def detach(log: str, parent: int) -> int:
+    """Returns its id. In a session of its own it is spared Ctrl-C, and can be ended with all that it starts."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform != "win32":
+        os.setsid()
+        threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), STDERR)
+    faulthandler.enable(STDERR, all_threads=False)
+    return os.getpid()
+
+
+def _follow(parent: int) -> None:
+    """Ends this worker when its parent has gone, since a parent that is killed cannot."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os.killpg(0, signal.SIGKILL)
+
+
+def serve(payload: bytes) -> Any:
+    os.ftruncate(STDERR, 0)
+    try:
+        function, arguments = cloudpickle.loads(payload)
+    except (ImportError, AttributeError) as error:
+        raise NotLoaded(str(error)) from None
+    return function(*arguments)
+
+
+def start_watching(timeout: float | None) -> None:
+    """From now on this worker logs each foreign call, and ends itself if one takes longer than `timeout` seconds."""
+    _watching["timeout"] = timeout
+
+
+@contextmanager
+def watched(call: ForeignCall) -> Iterator[None]:
+    if not _watching:
+        yield
+        return
+    os.write(STDERR, f"{ENTERED}{json.dumps(call.needs)}\n".encode())
+    if (timeout := _watching["timeout"]) is not None:  # this watchdog is a C thread, so it fires even under the GIL
+        faulthandler.dump_traceback_later(timeout, exit=True, file=STDERR)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+        os.write(STDERR, LEFT.encode())

@@ -10,10 +10,12 @@ from workbench.backends import Backend
 from workbench.backends.claims import Convention
 from workbench.backends.user.backend import UserBackend
 from workbench.cases.case import Case
+from workbench.cases.neighbours import CaseSpec
 from workbench.cases.scope import Scope
-from workbench.checks.runner import Judged, judge, rehearse
+from workbench.checks.runner import judge, rehearse
+from workbench.checks.verdict import Judged
 from workbench.diagnosis.failures import credit_convention, diagnose
-from workbench.operations import catalogue
+from workbench.diagnosis.shrinking import Failure
 from workbench.reports.grid import grouped
 from workbench.reports.result import Check, Result
 from workbench.reports.wording import counted
@@ -33,7 +35,7 @@ class Run:
     def __init__(self, backend: Backend, tasks: Sequence[Task], checks: Sequence[Check]) -> None:
         self.backend, self.tasks, self.checks = backend, tasks, tuple(checks)
         self._judged: dict[int, list[Judged]] = {}
-        self._diagnosed: dict[tuple, Result] = {}
+        self._diagnosed: dict[tuple, Failure] = {}
         self._device: str | None = None
         self._redone = 0
 
@@ -49,10 +51,10 @@ class Run:
         calls = [functools.partial(rehearse, case, self.checks) for case in cases]
         backend.prepare(calls, functools.partial(progress, what="compiling kernels"))
 
-        context = Context(backend, {case.id: case for case in cases if case.matrix is not None})
-        jobs = [Job(case.id, self.checks) for case in cases]
-        with Isolated(context, timeout) if isolate and backend.foreign else InPlace(context) as session:
-            outcomes = session.judge_all(jobs) if executor is None else sweep(executor, session, jobs, timeout)
+        context = Context(backend, timeout, one_thread=all(case.matrix is None for case in cases))
+        jobs = [Job(case, self.checks) for case in cases]
+        with Isolated(context) if isolate and backend.foreign else InPlace(context) as session:
+            outcomes = session.judge_all(jobs) if executor is None else sweep(executor, session, jobs)
             for place, judged in progress(outcomes, len(jobs), f"checking on {backend.name}"):
                 self._judged[runnable[place]] = judged
             self._device, self._redone = session.device(), session.redone
@@ -60,12 +62,15 @@ class Run:
 
     def _diagnose(self, session: InPlace) -> None:
         def probe(case: Case, check: Check, convention: Convention | None = None) -> list[Judged]:
-            return [judged for judged in session.judge(Job(case.id, (check,), convention)) if judged[0] == check]
+            return [judged for judged in session.judge(Job(case, (check,), convention)) if judged.check == check]
 
-        failed = [result for result in self.results() if result.status == "fail" and result.matrix is None]
-        groups = grouped(failed, lambda result: (result.op, result.check))
-        for (name, check), group in progress(groups.items(), len(groups), "finding causes") if groups else ():
-            op = catalogue.find(name)
+        failures = [
+            Failure(CaseSpec.of(task.case), *judged)
+            for task, judged in self._verdicts()
+            if judged.verdict.status == "fail" and task.matrix is None
+        ]
+        groups = grouped(failures, lambda failure: (failure.spec.origin.op, failure.check))
+        for (op, check), group in progress(groups.items(), len(groups), "finding causes") if groups else ():
             diagnosed = diagnose(group, Scope(op, self.backend.claim(op)), probe)
             for convention, cause in self.backend.variants(op, check).items():
                 takes_pivots = check == "gradient" or any(operand.role == "pivots" for operand in op.operands)
@@ -74,38 +79,35 @@ class Run:
                 diagnosed = credit_convention(
                     diagnosed, convention, cause, functools.partial(probe, convention=convention)
                 )
-            for result in diagnosed:
-                again = self._again(name, f"cases=[{result.smallest or result.case!r}]")
-                self._diagnosed[result.case, result.check, result.operand] = dataclasses.replace(result, again=again)
+            self._diagnosed |= {(each.spec.origin.id, check, each.operand): each for each in diagnosed}
 
-    def _again(self, op: str, selector: str) -> str:
-        return f"wb.verify({op!r}, {self.backend.as_arguments()}, {selector})"
+    def _verdicts(self) -> list[tuple[Task, Judged]]:
+        return [(self.tasks[index], judged) for index in sorted(self._judged) for judged in self._judged[index]]
+
+    def _result(self, task: Task, judged: Judged) -> Result:
+        case, matrix, (check, operand, verdict), smallest = task.case, task.matrix, judged, ""
+        if failure := self._diagnosed.get((case.id, check, operand)):
+            verdict, smallest = failure.verdict, failure.smallest
+        selector = f"cases=[{smallest or case.id!r}]"
+        if matrix is not None:
+            source = f"[{matrix.path!r}]" if matrix.path else "..."
+            selector = f"matrices={source}, dtypes=[{case.dtype.name!r}], seed={case.seed}"
+        return Result(
+            op=case.op.name,
+            backend=self.backend.name,
+            case=case.id,
+            dtype=case.dtype.name,
+            check=check,
+            operand=operand,
+            matrix=matrix.name if matrix else None,
+            must_conclude=case.family.gradient == "must conclude" or (check == "forward" and case.family.broken),
+            again=f"wb.verify({case.op.name!r}, {self.backend.as_arguments()}, {selector})",
+            smallest=smallest,
+            **verdict.in_words(),
+        )
 
     def results(self) -> list[Result]:
-        results = []
-        for index in sorted(self._judged):
-            case, matrix, _ = self.tasks[index]
-            selector = f"cases=[{case.id!r}]"
-            if matrix is not None:
-                source = f"[{matrix.path!r}]" if matrix.path else "..."
-                selector = f"matrices={source}, dtypes=[{case.dtype.name!r}], seed={case.seed}"
-            for check, operand, verdict in self._judged[index]:
-                well_conditioned = case.family.gradient == "must conclude" or (
-                    check == "forward" and case.family.broken
-                )
-                result = self._diagnosed.get((case.id, check, operand)) or Result(
-                    op=case.op.name,
-                    backend=self.backend.name,
-                    case=case.id,
-                    dtype=case.dtype.name,
-                    check=check,
-                    operand=operand,
-                    matrix=matrix.name if matrix else None,
-                    must_conclude=well_conditioned,
-                    again=self._again(case.op.name, selector),
-                    **verdict._asdict(),
-                )
-                results.append(result)
+        results = [self._result(task, judged) for task, judged in self._verdicts()]
         if isinstance(self.backend, UserBackend) and not self.backend.uses_autodiff:
             for group in grouped(results, lambda result: result.check).values():
                 if all(result.status == "unsupported" and result.matrix is None for result in group):

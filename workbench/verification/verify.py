@@ -13,6 +13,7 @@ from workbench.backends.user.backend import UserBackend
 from workbench.cases.plan import Level
 from workbench.core.arguments import listed, require_kind
 from workbench.core.errors import BackendUnavailable
+from workbench.core.lapack import blas_threads
 from workbench.frameworks.cupy import has_driver
 from workbench.operations import catalogue
 from workbench.reports.report import Report
@@ -71,9 +72,6 @@ def verify(
 
     Ctrl-C returns the results so far, in a report that is marked as partial.
     """
-    import scipy.linalg  # noqa: F401  (loaded now, so that the thread limit reaches its BLAS)
-    from threadpoolctl import threadpool_limits
-
     started = time.monotonic()
     wanted: list[Any] = listed("checks", checks) or list(CHECKS)
     if not set(wanted) <= set(CHECKS):
@@ -103,7 +101,7 @@ def verify(
 
     partial = False
     # On small matrices BLAS's threads cost more than they give.
-    with threadpool_limits(1 if matrices is None else None, "blas"):
+    with blas_threads(1 if matrices is None else None):
         try:
             for run in runs:
                 run.execute(isolate, timeout, executor)

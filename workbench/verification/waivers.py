@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from workbench.checks.causes import CAUSES
+from workbench.checks.verdict import CAUSES
 from workbench.reports.result import Result
 
 FILE_FORM = 'a waiver is a [[waiver]] table with cases = "glob", reason = "why" and, if you like, cause = "name"'

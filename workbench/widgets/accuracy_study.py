@@ -8,7 +8,8 @@ import numpy as np
 
 from workbench.cases.families import families_for
 from workbench.checks.accuracy import check_forward
-from workbench.checks.trial import Settled, Trial, Verdict
+from workbench.checks.trial import Trial
+from workbench.checks.verdict import EarlyVerdict, Verdict
 from workbench.core.arrays import lift
 from workbench.reports.report import Report
 from workbench.widgets.residuals import Errors, errors
@@ -63,14 +64,14 @@ def _judge(setup: Setup, subject: Subject, sweep: str) -> tuple[Row, Errors | No
     case, found, condition = setup.case(), None, math.nan
     try:
         if objection := setup.objection():
-            raise Settled("unsupported", objection)
+            raise EarlyVerdict("unsupported", objection)
         trial = Trial(case, subject.backend(case.op))
         condition = _condition(setup, trial)
         outputs, info = trial.forward()
         found = None if info.any() or not outputs[0].size else _errors(trial, outputs)
         verdict: Verdict = check_forward(trial, outputs, info)
-    except Settled as settled:
-        verdict = settled.verdict
+    except EarlyVerdict as early:
+        verdict = early.verdict
     row = {
         "sweep": sweep,
         "op": setup.op_name,

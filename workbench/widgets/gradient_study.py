@@ -1,4 +1,4 @@
-"""The gradient experiment: the verdict on one case, and what the two witnesses saw."""
+"""The gradient experiment: the verdict on one case, and what the two references saw."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from workbench import backends
-from workbench.cases.draw import Draw
 from workbench.checks.derivatives.differences import FIRST_STEP, SHRINK
 from workbench.checks.derivatives.forms import hermitian_part
-from workbench.checks.derivatives.gradient import HALF_LIMIT, LIMIT
-from workbench.checks.derivatives.witnesses import Testimony, Witnesses
+from workbench.checks.derivatives.gradient import HALF_LIMIT, LIMIT, draw_cotangents
+from workbench.checks.derivatives.references import Estimate, References
 from workbench.checks.runner import judge
-from workbench.checks.trial import Settled, Trial, per_item
+from workbench.checks.symptoms import as_index
+from workbench.checks.trial import Trial, per_item
+from workbench.checks.verdict import EarlyVerdict
 from workbench.core import dtypes
-from workbench.core.arrays import cast, lift
+from workbench.core.arrays import lift
 from workbench.operations.ratios import quotient
 from workbench.reports.grid import WORST_FIRST
 from workbench.reports.report import Report
@@ -50,7 +51,7 @@ def examine(setup: Setup, operand: str | None) -> tuple[list[Result], Evidence |
     with setup.arithmetic():
         judged = judge(case, backend, ["gradient"], setup.objection())
     results = [
-        Result(case.op.name, backend.name, case.id, case.dtype.name, check, operand=name, **verdict._asdict())
+        Result(case.op.name, backend.name, case.id, case.dtype.name, check, operand=name, **verdict.in_words())
         for check, name, verdict in judged
     ]
     if not results:
@@ -60,7 +61,7 @@ def examine(setup: Setup, operand: str | None) -> tuple[list[Result], Evidence |
     with setup.arithmetic():
         try:
             return results, _gather(setup, Trial(case, backend), [each.name for each in case.op.operands].index(name))
-        except Settled:  # the call itself went wrong, as the verdict says
+        except EarlyVerdict:  # the call itself went wrong, as the verdict says
             return results, None
 
 
@@ -97,70 +98,61 @@ def _gather(setup: Setup, trial: Trial, place: int) -> Evidence:
     op, rng = trial.op, trial.case.rng("gradient")
     try:
         outputs = trial.forward()[0]
-    except Settled:
+    except EarlyVerdict:
         outputs = backends.get("scipy").forward(op, trial.inputs, trial.options)[0]
     if not all(np.isfinite(lift(y)).all() for y in outputs):
-        raise Settled("inconclusive", "there is no forward result to start from")
-    cotangents = _cotangents(trial, outputs, rng)
-    witnesses = Witnesses(op, trial.options, trial.inputs, outputs, cotangents, rng)
-    gradients = trial.backward(outputs, cotangents, witnesses.needs)
+        raise EarlyVerdict("inconclusive", "there is no forward result to start from")
+    cotangents = draw_cotangents(trial, outputs, rng)
+    references = References(op, trial.options, trial.inputs, outputs, cotangents, rng)
+    gradients = trial.backward(outputs, cotangents, references.needs)
     tested, idle = lift(gradients[place]), False
     if setup.subject.fault:
         sound = Trial(trial.case, setup.subject.without_fault().backend(op))
-        idle = all(map(np.array_equal, gradients, sound.backward(outputs, cotangents, witnesses.needs)))
-    # The inputs testify in turn, as in the check, so that the direction is the one that it drew.
-    testimony = [witnesses.testify(each) for each in range(place + 1) if witnesses.needs[each]][-1]
+        idle = all(map(np.array_equal, gradients, sound.backward(outputs, cotangents, references.needs)))
+    # The inputs estimate in turn, as in the check, so that the direction is the one that it drew.
+    estimate = [references.estimate(each) for each in range(place + 1) if references.needs[each]][-1]
 
-    batch = witnesses.batches[place]
+    batch = references.batches[place]
     if op.hermitian_input and trial.backend.cholesky_gradient != "hermitian":
         tested = hermitian_part(tested)
-    misses = quotient(per_item(np.maximum, abs(tested - testimony.gradient), batch), testimony.allowance)
-    worst = tuple(int(axis) for axis in np.unravel_index(np.argmax(misses), batch))
+    misses = quotient(per_item(np.maximum, abs(tested - estimate.gradient), batch), estimate.allowance)
+    worst = as_index(np.unravel_index(np.argmax(misses), batch))
     label = op.operands[place].name + (str(list(worst)) if worst else "")
-    shown = [np.atleast_2d(x[worst]) for x in (tested, testimony.gradient)]
+    shown = [np.atleast_2d(x[worst]) for x in (tested, estimate.gradient)]
     # An operand that is taken as a whole may have more axes than two.
     shown = [x.reshape(-1, x.shape[-1]) for x in shown]
-    allowed = float(_limit(witnesses) * testimony.allowance[worst])
-    return Evidence(label, shown[0], shown[1], allowed, _ladder(witnesses, place, testimony, tested, worst), idle)
-
-
-def _cotangents(trial: Trial, outputs: tuple, rng: np.random.Generator) -> tuple:
-    drawn = tuple(None if dtypes.is_integer(y.dtype) else Draw(rng, y.dtype).normal(y.shape) for y in outputs)
-    if trial.case.family.real:
-        drawn = tuple(None if y_bar is None else y_bar.real for y_bar in drawn)
-    admit = trial.op.portable_cotangents if trial.backend.foreign else trial.op.admissible_cotangents
-    drawn = admit(tuple(map(lift, outputs)), drawn)
-    return tuple(None if x is None else cast(np.asarray(x), y.dtype) for x, y in zip(drawn, outputs, strict=True))
+    allowed = float(_limit(references) * estimate.allowance[worst])
+    return Evidence(label, shown[0], shown[1], allowed, _ladder(references, place, estimate, tested, worst), idle)
 
 
 def _ladder(
-    witnesses: Witnesses, place: int, testimony: Testimony, tested: np.ndarray, index: tuple[int, ...]
+    references: References, place: int, estimate: Estimate, tested: np.ndarray, index: tuple[int, ...]
 ) -> pd.DataFrame:
     """Each step's slope against what each gradient predicts for it, relative to the gradient's largest entry.
 
     The check stops at the step that serves it. This goes on down the same ladder, to where rounding takes over.
     """
-    x, direction = witnesses.inputs[place], np.zeros_like(testimony.direction)
-    direction[index] = testimony.direction[index]
-    reach, size = np.nanmax(abs(x[index])) or 1.0, testimony.size[index] or 1.0
+    x, direction = references.inputs[place], np.zeros_like(estimate.direction)
+    direction[index] = estimate.direction[index]
+    reach, size = np.nanmax(abs(x[index])) or 1.0, estimate.size[index] or 1.0
 
     def central(step: float) -> float:
-        before, after = witnesses.inputs[:place], witnesses.inputs[place + 1 :]
-        up, down = (witnesses.forward(*before, x + sign * step * reach * direction, *after) for sign in (1, -1))
-        terms = zip(witnesses.cotangents, up, down, strict=True)
+        before, after = references.inputs[:place], references.inputs[place + 1 :]
+        up, down = (references.forward(*before, x + sign * step * reach * direction, *after) for sign in (1, -1))
+        terms = zip(references.cotangents, up, down, strict=True)
         rise = sum(np.vdot(y_bar, high - low).real for y_bar, high, low in terms if y_bar is not None)
         return rise / (2 * step * reach)
 
-    taken = int(testimony.slope.step_errors.argmin(axis=0)[index])
+    taken = int(estimate.slope.step_errors.argmin(axis=0)[index])
     steps = FIRST_STEP / float(SHRINK) ** np.arange(max(STEPS, taken + 1) + 1)
     centrals = np.array([central(step) for step in steps])
     slopes = centrals[1:] + (centrals[1:] - centrals[:-1]) / (SHRINK**2 - 1)
-    predicted = {"error": tested, "reference_error": testimony.gradient}
+    predicted = {"error": tested, "reference_error": estimate.gradient}
     errors = {name: abs(slopes - np.vdot(g[index], direction[index]).real) / size for name, g in predicted.items()}
-    limit = _limit(witnesses) * (testimony.allowance[index] + testimony.slope.error[index]) / size
-    chosen = (np.arange(len(slopes)) == taken) & np.isfinite(testimony.slope.error[index])
+    limit = _limit(references) * (estimate.allowance[index] + estimate.slope.error[index]) / size
+    chosen = (np.arange(len(slopes)) == taken) & np.isfinite(estimate.slope.error[index])
     return pd.DataFrame({"step": steps[1:], "slope": slopes, **errors, "limit": limit, "chosen": chosen})
 
 
-def _limit(witnesses: Witnesses) -> float:
-    return HALF_LIMIT if witnesses.dtype in dtypes.HALF else LIMIT
+def _limit(references: References) -> float:
+    return HALF_LIMIT if references.dtype in dtypes.HALF else LIMIT

@@ -10,16 +10,16 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from workbench.widgets.worker import Worker
+from workbench.host.worker import Worker, WorkerDied
 
 PATIENCE = 3.0
 """Seconds that a step which is no longer wanted may still take. Ending it costs a new worker."""
 
 T = TypeVar("T")
 
-_worker = Worker()
+_worker = Worker("Give the panel isolate=False to run it in this process")
 _turn = threading.Lock()
-atexit.register(_worker.retire)
+atexit.register(_worker.stop)
 
 
 class Stopped(BaseException):
@@ -62,11 +62,14 @@ class Job:
             self.check()
             if self._isolate:
                 if self.fresh:
-                    _worker.retire()
+                    _worker.stop()
                     self.fresh = False
-                result = _worker.call((function, arguments), self._users_functions, self._watch)
+                result = _worker.call(function, *arguments, users_functions=self._users_functions, poll=self._watch)
             else:
                 result = function(*arguments)
+        except WorkerDied as death:
+            words = f"the code under test ended its process{death.how}. wb.verify will find the cases that do so"
+            raise RuntimeError(words) from None
         finally:
             _turn.release()
         self.check()

@@ -47,11 +47,8 @@ class UserBackend(ForeignBackend):
         self._named = {role: name_of(f) for role, f in (("forward", forward), ("vjp", vjp)) if f is not None}
         names = [f"{role} ({name})" if name != "..." else role for role, name in self._named.items()]
         self.description = f"your {' and '.join(names)}, on {arrays} arrays"
+        self.functions = [function for function in (forward, vjp) if function is not None]
         self._claim = self._find_claim(op)
-
-    @property
-    def functions(self) -> list[Callable[..., Any]]:
-        return [signature.function for signature in (self._forward, self._vjp) if signature]
 
     def _find_claim(self, op: Operation) -> Claim:
         signature = self._forward or self._vjp

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from workbench.checks.trial import Verdict
+from workbench.checks.symptoms import BrokenRule
+from workbench.checks.verdict import Cause, Verdict
 from workbench.operations.ratios import adjoint_of
 
 
@@ -26,9 +27,9 @@ def judge_form(
         return None
     found = next(name for name, holds in forms.items() if holds)
     words = {"hermitian": "Hermitian", "triangle": "triangular", "any": "neither Hermitian nor triangular"}
+    symptom = BrokenRule(
+        f"its Hermitian part is right, but the gradient is {words[found]}, and the convention is {claimed!r}"
+    )
     return Verdict(
-        "fail",
-        f"its Hermitian part is right, but the gradient is {words[found]}, and the convention is {claimed!r}",
-        "convention",
-        evidence=f"It would pass with wb.Convention(cholesky_gradient={found!r}).",
+        "fail", symptom, Cause("convention", f"It would pass with wb.Convention(cholesky_gradient={found!r}).")
     )

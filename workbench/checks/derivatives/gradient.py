@@ -1,15 +1,16 @@
-"""The gradient check: each input's gradient against both witnesses, within what its conditioning allows."""
+"""The gradient check: each input's gradient against both of its references, within what its conditioning allows."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from workbench.cases.draw import Draw
-from workbench.checks.causes import Cause
 from workbench.checks.derivatives.forms import hermitian_part, judge_form
-from workbench.checks.derivatives.witnesses import Testimony, Witnesses
+from workbench.checks.derivatives.references import Estimate, References
 from workbench.checks.fitting import Entries, fit
-from workbench.checks.trial import Settled, Trial, Verdict, non_finite, per_item
+from workbench.checks.symptoms import BrokenRule, WrongEntry, WrongGradient, as_index
+from workbench.checks.trial import Trial, per_item
+from workbench.checks.verdict import Cause, EarlyVerdict, PartialCall, Verdict, non_finite
 from workbench.core import dtypes
 from workbench.core.arrays import Shape, cast, lift
 from workbench.operations.ratios import quotient
@@ -26,15 +27,7 @@ PARTIAL_CALLS_UP_TO = 200
 def check_gradients(trial: Trial, outputs: tuple) -> dict[int, Verdict]:
     """A verdict for each floating input, by its place."""
     rng = trial.case.rng("gradient")
-    drawn = tuple(None if dtypes.is_integer(y.dtype) else Draw(rng, y.dtype).normal(y.shape) for y in outputs)
-    if trial.case.family.real:
-        drawn = tuple(None if y_bar is None else y_bar.real for y_bar in drawn)
-    if outputs[0].size:
-        admit = trial.op.portable_cotangents if trial.backend.foreign else trial.op.admissible_cotangents
-        drawn = admit(tuple(map(lift, outputs)), drawn)
-    cotangents = tuple(
-        None if y_bar is None else cast(np.asarray(y_bar), y.dtype) for y_bar, y in zip(drawn, outputs, strict=True)
-    )
+    cotangents = draw_cotangents(trial, outputs, rng)
     attempts = list(_attempts(trial, outputs, cotangents))
 
     inputs, chosen = trial.inputs, trial.sample()
@@ -42,10 +35,10 @@ def check_gradients(trial: Trial, outputs: tuple) -> dict[int, Verdict]:
     sampled = chosen is not None and set(trial.batches) == {trial.case.batch}
     if chosen is not None and sampled:
         inputs, outputs, cotangents = (trial.select(group, chosen) for group in (inputs, outputs, cotangents))
-    witnesses = Witnesses(trial.op, trial.options, inputs, outputs, cotangents, rng)
+    references = References(trial.op, trial.options, inputs, outputs, cotangents, rng)
 
     verdicts = {}
-    for place in np.flatnonzero(witnesses.needs).tolist():
+    for place in np.flatnonzero(references.needs).tolist():
         candidates = [(how, gradients[place]) for how, gradients in attempts if gradients[place] is not None]
         try:
             if chosen is not None and sampled:
@@ -53,16 +46,27 @@ def check_gradients(trial: Trial, outputs: tuple) -> dict[int, Verdict]:
                     if (bad := ~np.isfinite(lift(gradient))).any() and trial.case.matrix is None:
                         raise non_finite("gradient", gradient, bad)
                 candidates = [(how, trial.select([gradient], chosen)[0]) for how, gradient in candidates]
-            verdicts[place] = _judge_input(trial, witnesses, place, candidates, chosen if sampled else None)
-        except Settled as settled:
-            verdicts[place] = settled.verdict
+            verdicts[place] = _judge_input(trial, references, place, candidates, chosen if sampled else None)
+        except EarlyVerdict as early:
+            verdicts[place] = early.verdict
     return verdicts
 
 
-def _attempts(trial: Trial, outputs: tuple, cotangents: tuple) -> Iterator[tuple[str, tuple]]:
+def draw_cotangents(trial: Trial, outputs: tuple, rng: np.random.Generator) -> tuple:
+    """Random ones, in the outputs' types, of a loss that has a gradient at these outputs."""
+    drawn = tuple(None if dtypes.is_integer(y.dtype) else Draw(rng, y.dtype).normal(y.shape) for y in outputs)
+    if trial.case.family.real:
+        drawn = tuple(None if y_bar is None else y_bar.real for y_bar in drawn)
+    if outputs[0].size:
+        admit = trial.op.portable_cotangents if trial.backend.foreign else trial.op.admissible_cotangents
+        drawn = admit(tuple(map(lift, outputs)), drawn)
+    return tuple(None if x is None else cast(np.asarray(x), y.dtype) for x, y in zip(drawn, outputs, strict=True))
+
+
+def _attempts(trial: Trial, outputs: tuple, cotangents: tuple) -> Iterator[tuple[PartialCall | None, tuple]]:
     """The same gradients, asked for in each of the ways that a framework asks."""
     needs = tuple(not dtypes.is_integer(x.dtype) for x in trial.inputs)
-    yield "", trial.backward(outputs, cotangents, needs)
+    yield None, trial.backward(outputs, cotangents, needs)
     if trial.inputs[0].size > PARTIAL_CALLS_UP_TO or not trial.backend.takes_needs:
         return
     if trial.backend.foreign and (trial.case.family_name, trial.case.layout) != ("random", "contiguous"):
@@ -70,60 +74,60 @@ def _attempts(trial: Trial, outputs: tuple, cotangents: tuple) -> Iterator[tuple
     if sum(needs) > 1:
         for place in np.flatnonzero(needs):
             alone = tuple(bool(other == place) for other in range(len(needs)))
-            yield _attempt(f"with needs={alone}, ", trial, outputs, cotangents, alone)
+            yield PartialCall(alone), _attempt(PartialCall(alone), trial, outputs, cotangents, alone)
     given = [place for place, y_bar in enumerate(cotangents) if y_bar is not None]
     if len(given) > 1:
         parts = [
             _attempt(
-                f"with a cotangent for output {place} alone, ",
+                PartialCall(output=place),
                 trial,
                 outputs,
                 tuple(y_bar if other == place else None for other, y_bar in enumerate(cotangents)),
                 needs,
-            )[1]
+            )
             for place in given
         ]
         sums = tuple(sum(terms) if needed else None for *terms, needed in zip(*parts, needs, strict=True))
-        yield "with one cotangent at a time and None for the rest, ", sums
+        yield PartialCall(), sums
 
 
-def _attempt(how: str, trial: Trial, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple[str, tuple]:
+def _attempt(how: PartialCall, trial: Trial, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple:
     try:
-        return how, trial.backward(outputs, cotangents, needs)
-    except Settled as settled:
-        settled.verdict = settled.verdict._replace(message=how + settled.verdict.message)
+        return trial.backward(outputs, cotangents, needs)
+    except EarlyVerdict as early:
+        early.verdict = early.verdict._replace(partial=how)
         raise
 
 
 def _judge_input(
     trial: Trial,
-    witnesses: Witnesses,
+    references: References,
     place: int,
-    candidates: Sequence[tuple[str, np.ndarray]],
+    candidates: Sequence[tuple[PartialCall | None, np.ndarray]],
     chosen: np.ndarray | None,
 ) -> Verdict:
-    dtype, batch = witnesses.dtype, witnesses.batches[place]
+    dtype, batch = references.dtype, references.batches[place]
     limit, coarsest = (HALF_LIMIT, HALF_COARSEST) if dtype in dtypes.HALF else (LIMIT, COARSEST)
-    if witnesses.inputs[place].size == 0 or witnesses.outputs[0].size == 0:
+    if references.inputs[place].size == 0 or references.outputs[0].size == 0:
         if any(lift(gradient).any() for _, gradient in candidates):
-            raise Settled("fail", "the output is empty, so the gradient should be zero", "unknown")
+            raise EarlyVerdict("fail", BrokenRule("the output is empty, so the gradient should be zero"), Cause())
         return Verdict("pass", ratio=0, limit=limit, resolution=0)
 
-    if obstacle := witnesses.op.gradient_obstacle(*witnesses.given[:2]):
-        raise Settled("unsupported", obstacle)
-    testimony = witnesses.testify(place)
-    if np.isfinite(testimony.size).all() and not np.isfinite(lift(cast(testimony.gradient, dtype))).all():
-        raise Settled("unsupported", f"the gradient overflows {dtype}")
-    if not np.all(limit * (testimony.allowance + testimony.slope.error) <= coarsest * testimony.size):
-        testimony = testimony._replace(size=np.maximum(testimony.size, witnesses.typical_size(place)))
+    if obstacle := references.op.gradient_obstacle(*references.given[:2]):
+        raise EarlyVerdict("unsupported", obstacle)
+    estimate = references.estimate(place)
+    if np.isfinite(estimate.size).all() and not np.isfinite(lift(cast(estimate.gradient, dtype))).all():
+        raise EarlyVerdict("unsupported", f"the gradient overflows {dtype}")
+    if not np.all(limit * (estimate.allowance + estimate.slope.error) <= coarsest * estimate.size):
+        estimate = estimate._replace(size=np.maximum(estimate.size, references.typical_size(place)))
 
     unread = trial.op.unread(trial.case.shapes, trial.options).get(place, False)
     verdicts = []
     for how, gradient in candidates:
         got = hermitian_part(lift(gradient)) if trial.op.hermitian_input else lift(gradient)
-        verdict = _judge(testimony, gradient, got, batch, limit, coarsest, how, chosen)
+        verdict = _judge(estimate, gradient, got, batch, limit, coarsest, how, chosen)
         if verdict.status == "pass" and trial.op.hermitian_input:
-            tolerance = limit * testimony.allowance
+            tolerance = limit * estimate.allowance
             verdict = judge_form(lift(gradient), tolerance, trial.backend.cholesky_gradient, [unread]) or verdict
         verdicts.append(verdict)
     verdict = max(verdicts, key=lambda v: (v.status == "fail", v.status != "pass", v.status == "pass" and v.ratio))
@@ -131,7 +135,7 @@ def _judge_input(
         return verdict
     # Too ill-conditioned to judge the digits is not too ill-conditioned to expect a number.
     if np.all(
-        testimony.size + testimony.allowance < dtypes.largest(dtype) * dtypes.eps(dtype)
+        estimate.size + estimate.allowance < dtypes.largest(dtype) * dtypes.eps(dtype)
     ) and not trial.near_singular(equilibrated=True):
         for _, gradient in candidates:
             if (bad := ~np.isfinite(lift(gradient))).any():
@@ -140,50 +144,47 @@ def _judge_input(
 
 
 def _judge(
-    testimony: Testimony,
+    estimate: Estimate,
     gradient: np.ndarray,
     got: np.ndarray,
     batch: Shape,
     limit: float,
     coarsest: float,
-    how: str,
+    how: PartialCall | None,
     chosen: np.ndarray | None,
 ) -> Verdict:
-    """`got` is the part of `gradient` that the witnesses can speak to, in their precision."""
-    along = per_item(np.add, (got.conj() * testimony.direction).real, batch)
+    """`got` is the part of `gradient` that the references can speak to, in their precision."""
+    along = per_item(np.add, (got.conj() * estimate.direction).real, batch)
     errors = {
-        "the reference rule": per_item(np.maximum, abs(got - testimony.gradient), batch),
-        "finite differences": abs(along - testimony.slope.value),
+        "the reference rule": per_item(np.maximum, abs(got - estimate.gradient), batch),
+        "finite differences": abs(along - estimate.slope.value),
     }
-    allowances = testimony.allowance, testimony.allowance + testimony.slope.error
-    ratios = [quotient(error, allowed) for error, allowed in zip(errors.values(), allowances, strict=True)]
+    allowances = estimate.allowance, estimate.allowance + estimate.slope.error
+    by_rule, _ = ratios = [quotient(error, allowed) for error, allowed in zip(errors.values(), allowances, strict=True)]
     # A gradient that is exactly zero has no size to be relative to, and the rule gives it no allowance.
-    vanishes = (testimony.size == 0) & (testimony.allowance == 0)
+    vanishes = (estimate.size == 0) & (estimate.allowance == 0)
     resolutions = [
-        np.where(vanishes & np.isfinite(allowed), 0, quotient(limit * allowed, testimony.size))
-        for allowed in allowances
+        np.where(vanishes & np.isfinite(allowed), 0, quotient(limit * allowed, estimate.size)) for allowed in allowances
     ]
 
-    for (witness, error), ratio, resolution in zip(errors.items(), ratios, resolutions, strict=True):
+    for (reference, error), ratio, resolution in zip(errors.items(), ratios, resolutions, strict=True):
         wrong = ~(ratio < limit) & (resolution < max(LINEAR_UP_TO, 3 * coarsest))
         if not wrong.any():
             continue
         if not np.isfinite(got[wrong]).all():
             raise non_finite("gradient", gradient, ~np.isfinite(got))
         worst = np.unravel_index(np.argmax(np.where(wrong, ratio, -1)), batch)
-        misses = abs(got - testimony.gradient)[worst]
+        misses = abs(got - estimate.gradient)[worst]
         entry = np.unravel_index(np.argmax(misses), misses.shape)
-        index = tuple(int(axis) for axis in (*(worst if chosen is None else chosen[list(worst)]), *entry))
-        size = testimony.size[worst]
-        amount = f"{error[worst] / size:.2g} relative" if size else f"{error[worst]:.2g} where the gradient is zero"
-        message = f"{how}error {amount} against {witness}; this run resolves {resolution[worst]:.1g}"
+        symptom = WrongGradient(reference, float(error[worst]), float(estimate.size[worst]), float(resolution[worst]))
         cause = Cause()
-        if witness == "the reference rule":
-            message += f"\nworst at {index}: {got[worst][entry]:.6g} in place of {testimony.gradient[worst][entry]:.6g}"
-            cause = fit(gradient, Entries(got, testimony.gradient, limit * testimony.allowance))
-        return Verdict(
-            "fail", message, cause.name, float(ratio[worst]), limit, float(resolution[worst]), cause.evidence
-        )
+        if ratio is by_rule:
+            index = as_index((*(worst if chosen is None else chosen[list(worst)]), *entry))
+            symptom = symptom._replace(
+                entry=WrongEntry(index, got[worst][entry], estimate.gradient[worst][entry], True)
+            )
+            cause = fit(gradient, Entries(got, estimate.gradient, limit * estimate.allowance))
+        return Verdict("fail", symptom, cause, float(ratio[worst]), limit, symptom.resolution, how)
 
     worst_ratio, coarseness = float(np.max(ratios)), float(np.max(resolutions))
     if coarseness <= coarsest:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 FIRST_STEP, SHRINK = 2.0**-4, 4
-WITNESSES = 3
+FINER_STEPS = 3
 """Finer steps that a step needs behind it, for its noise to have shown."""
 GOOD_ENOUGH, CREDIBLE, TRUSTED = 1e-8, 0.02, 0.1
 ROUNDING_STEPS = 2.0**-15
@@ -65,10 +65,12 @@ def measure(change: Change, magnitude: np.ndarray, top: np.ndarray, eps: float) 
         extrapolated = central + (central - coarser[0]) / (SHRINK**2 - 1)  # Richardson: the h² term cancels
         odd, even = norm(extrapolated - coarser[1]) * step, norm(bend - coarser[2] / SHRINK**2) / 2
         rows.append((np.full(len(floor), step), extrapolated.sum(axis=1), odd, even, norm(central), norm(bend)))
-        if len(rows) > WITNESSES + 1 and step < FIRST_STEP / SHRINK**WITNESSES:
+        if len(rows) > FINER_STEPS + 1 and step < FIRST_STEP / SHRINK**FINER_STEPS:
             steps, values, odds, evens, sizes, bends = np.array(rows).swapaxes(0, 1)
             errors = _errors(steps, values, odds, evens, floor + eps * np.nan_to_num(sizes))
-            unmoved = (sizes[-WITNESSES - 2 :] + bends[-WITNESSES - 2 :] == 0).all(axis=0) & ~(sizes > 0).any(axis=0)
+            unmoved = (sizes[-FINER_STEPS - 2 :] + bends[-FINER_STEPS - 2 :] == 0).all(axis=0) & ~(sizes > 0).any(
+                axis=0
+            )
             if ((errors <= GOOD_ENOUGH * sizes).any(axis=0) | unmoved).all():
                 break
     return _choose(np.array(rows).swapaxes(0, 1), magnitude, eps)
@@ -86,7 +88,7 @@ def _errors(
     errors = np.full(steps.shape, np.inf)
     errors[:-1] = np.maximum(np.maximum(worst_finer[1:], floor[:-1]), odds[1:] * SHRINK / 2) / steps[:-1]
     errors[:-1] = np.maximum(errors[:-1], abs(np.diff(values, axis=0)))
-    errors[-WITNESSES:] = np.inf
+    errors[-FINER_STEPS:] = np.inf
     return np.where(np.isnan(errors), np.inf, errors)
 
 
@@ -115,7 +117,7 @@ def _choose(ladder: np.ndarray, magnitude: np.ndarray, eps: float) -> Slopes:
 
     # Flat beside the input, as a clipped or saturated function is.
     onset = np.where(frozen, 0, steps)[::-1][(~frozen[::-1]).argmax(axis=0), items]
-    level = moved & frozen[-WITNESSES:].all(axis=0) & (onset > ROUNDING_STEPS)
+    level = moved & frozen[-FINER_STEPS:].all(axis=0) & (onset > ROUNDING_STEPS)
     error, step, size = errors[best, items], steps[best, items], sizes[best, items]
     return Slopes(
         values[best, items],

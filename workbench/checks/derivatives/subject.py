@@ -10,7 +10,9 @@ import numpy as np
 from workbench.backends.claims import Convention
 from workbench.backends.foreign import Malformed, fetched
 from workbench.backends.user import signatures
-from workbench.checks.trial import Settled, fetch, require_unchanged
+from workbench.checks.symptoms import Raised, WrongResults
+from workbench.checks.trial import fetch, require_unchanged
+from workbench.checks.verdict import Cause, EarlyVerdict
 from workbench.core import dtypes
 from workbench.core.arrays import cast
 from workbench.frameworks import trees
@@ -92,7 +94,7 @@ class Subject:
                 raise TypeError(f"f must return an array or a tuple of arrays, but returned {error}") from None
 
     def backward(self, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple[bool, ...]) -> tuple:
-        """Gradients in our convention, where they are needed. Raises Settled if they are not fit to be judged."""
+        """Gradients in our convention, where they are needed. Raises EarlyVerdict if they are not fit to be judged."""
         convention = self.convention if self.vjp else Convention()
         groups = inputs, outputs, convention.conjugated(cotangents)
         with self._precision(inputs):
@@ -103,12 +105,12 @@ class Subject:
             given = [self._handed(inputs, numbers), *map(self._handed, groups[1:])]
             try:
                 gradients = [fetched("gradient", g) for g in self._pull_back(given, needs)]
-            except Settled:
+            except EarlyVerdict:
                 raise
             except Malformed as error:
-                raise Settled("fail", str(error), "shape") from error
+                raise EarlyVerdict("fail", WrongResults(str(error)), Cause("shape")) from error
             except (Exception, SystemExit) as error:
-                raise Settled("fail", f"it raised {type(error).__name__}: {error}", "error") from error
+                raise EarlyVerdict("fail", Raised(type(error).__name__, str(error)), Cause("error")) from error
             before = [tuple(x if isinstance(x, np.ndarray) else None for x in group) for group in groups]
             after = [
                 tuple(None if x is None else as_numpy(y) for x, y in zip(*pair, strict=True))

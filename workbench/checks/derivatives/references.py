@@ -1,4 +1,4 @@
-"""The two witnesses to a gradient, both in double precision: the reference rule, and finite differences.
+"""The two references to a gradient, both in double precision: the reference rule, and finite differences.
 
 Neither looks at the gradient under test, so a noisy gradient cannot widen its own allowance.
 """
@@ -25,7 +25,7 @@ UNDERFLOW_NOISE = 2.0**-1064
 """A thousand of the smallest subnormal steps."""
 
 
-class Testimony(NamedTuple):
+class Estimate(NamedTuple):
     """About one input. All but the first two have an entry for each matrix of its batch."""
 
     gradient: np.ndarray
@@ -39,7 +39,7 @@ class Testimony(NamedTuple):
     """Of the gradient's largest entry."""
 
 
-class Witnesses:
+class References:
     def __init__(
         self,
         op: Operation,
@@ -65,12 +65,12 @@ class Witnesses:
         few = any(prod(x.shape[len(batch) :]) < FEW_ENTRIES for x, batch in zip(inputs, self.batches, strict=True))
         self.draws = 6 if few else 3
 
-    def testify(self, place: int) -> Testimony:
+    def estimate(self, place: int) -> Estimate:
         x, batch = self.inputs[place], self.batches[place]
         direction = self.op.admissible_step(place, x, Draw(self.rng, x.dtype).normal(x.shape))
         direction = direction / _spread(np.sqrt(per_item(np.add, abs(direction) ** 2, batch)), x)
         size = _largest(self.gradients[place], batch)
-        return Testimony(
+        return Estimate(
             self.gradients[place],
             direction,
             self._slope(place, direction),

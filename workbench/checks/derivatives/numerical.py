@@ -26,15 +26,15 @@ INSENSITIVE = 2.0**-8
 NEARER = 16
 
 
-class Sounding(NamedTuple):
+class Sample(NamedTuple):
     """Slopes along several directions; each field of `slopes` has a row for each."""
 
     directions: Sequence[np.ndarray]
     slopes: Slopes
 
-    def joined(self, other: "Sounding") -> "Sounding":
+    def joined(self, other: "Sample") -> "Sample":
         rows = map(np.concatenate, zip(self.slopes, other.slopes, strict=True))
-        return Sounding([*self.directions, *other.directions], Slopes(*rows))
+        return Sample([*self.directions, *other.directions], Slopes(*rows))
 
     def along(self, gradient: np.ndarray) -> np.ndarray:
         items = self.slopes.value.shape[1]
@@ -47,7 +47,7 @@ def over_rows(x: np.ndarray) -> np.ndarray:
     return np.hypot.reduce(abs(x), axis=0) / len(x) ** 0.5
 
 
-class Survey:
+class NumericalGradient:
     def __init__(self, loss: Loss, place: int, structure: str | None, *, entrywise: bool = False) -> None:
         """`entrywise` steps each entry in proportion to itself, for an input whose entries differ much in size."""
         self.loss, self.place, self.structure, self.x = loss, place, structure, loss.point[place]
@@ -66,8 +66,8 @@ class Survey:
         self._unit = np.where(self.magnitude > 0, self.magnitude, self.magnitude.max() or 1)
         """Terms are counted in this, so that their squares stay in range."""
         self._top = self._headroom()
-        self.sounding = self.sound([self.direction() for _ in range(DIRECTIONS)])
-        self.size = over_rows(np.nan_to_num(self.sounding.slopes.size))
+        self.sample = self.sample_along([self.direction() for _ in range(DIRECTIONS)])
+        self.size = over_rows(np.nan_to_num(self.sample.slopes.size))
         self.amplification = np.ones(self.items)
         self.sensitivity = self._sensitivity(SHAKES)
 
@@ -139,7 +139,7 @@ class Survey:
         fours = np.minimum(np.floor(-np.log2(self._item_reach) / 2), 20)
         return np.where(small & insensitive, 4.0**fours, 1)
 
-    def sound(self, directions: Sequence[np.ndarray]) -> Sounding:
+    def sample_along(self, directions: Sequence[np.ndarray]) -> Sample:
         def changes(v: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
             return lambda steps: self._change(self._spread(steps) * v)
 
@@ -149,7 +149,7 @@ class Survey:
         ]
         slopes = Slopes(*map(np.array, zip(*rows, strict=True)))
         in_units = ("value", "error", "finest_value", "finest_error", "size")
-        return Sounding(directions, slopes._replace(**{name: getattr(slopes, name) * self._unit for name in in_units}))
+        return Sample(directions, slopes._replace(**{name: getattr(slopes, name) * self._unit for name in in_units}))
 
     def _shaken(self) -> list[Any]:
         """The inputs, each moved by a rounding error: in norm, as factorisations err. Only x has its zeros moved."""
@@ -170,11 +170,11 @@ class Survey:
 
     def _sensitivity(self, shakes: int) -> np.ndarray:
         """How the slopes move under rounding. If f has no better precision than its own, their noise covers that."""
-        loss, slopes = self.loss, self.sounding.slopes
+        loss, slopes = self.loss, self.sample.slopes
         if loss.eps <= loss.working_eps and loss.reference is None:
             return np.zeros(self.items)
         drifts, responses = [], []
-        for v, step in zip(self.sounding.directions, slopes.step, strict=True):
+        for v, step in zip(self.sample.directions, slopes.step, strict=True):
             move = self._spread(step) * v
             rise = self._change(move) - self._change(-move)
             for _ in range(shakes // DIRECTIONS):
@@ -202,7 +202,7 @@ class Survey:
             others = np.minimum(np.median(self.size / self._item_reach) * self._item_reach, np.median(self.size))
             size = np.maximum(size, others)
         # A rule that starts from the rounded outputs, as 1 − y² does, errs by their ε over f's length scale.
-        bend = over_rows(np.minimum(self.sounding.slopes.bend, SHARPEST_BEND))
+        bend = over_rows(np.minimum(self.sample.slopes.bend, SHARPEST_BEND))
         cancellation = self.magnitude * bend if loss.eps > loss.working_eps or loss.eps < 1e-10 else 0
         underflow = dtypes.smallest_normal(loss.dtype) * self._item_reach * per_item**0.5 * (self.size > 0)
         underflow = underflow * (loss.eps if loss.dtype in dtypes.HALF else 1)

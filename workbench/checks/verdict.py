@@ -1,0 +1,90 @@
+"""A check's verdict, and the causes that a failure may be given."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from workbench.checks.symptoms import NonFinite, Symptom
+from workbench.reports.result import Check, Status
+
+# docs/your-code.md gives the evidence for each. `fitting.py` names those that one wrong answer shows, and
+# `diagnosis/` those that take further calls.
+CAUSES = (
+    *("conjugate", "transpose", "scale", "zero", "diagonal", "triangle", "symmetry", "broadcast", "batch"),
+    *("convention", "precision", "layout", "shape", "option", "pivoting", "non-finite", "unwritten"),
+    *("input-modified", "nondeterministic", "error", "unreported", "kernel-fault", "crash", "timeout", "unknown"),
+)
+
+
+class Cause(NamedTuple):
+    name: str = "unknown"
+    evidence: str = ""
+    pattern: Literal["wrong diagonal", "one cotangent"] | None = None
+    """What was seen, where further diagnosis turns on it."""
+
+
+class PartialCall(NamedTuple):
+    """A VJP that was asked for some gradients only, or given None for some cotangents."""
+
+    needs: tuple[bool, ...] | None = None
+    output: int | None = None
+    """The one whose cotangent was given. With neither field, each was given in turn and the gradients were added."""
+
+    def __str__(self) -> str:
+        if self.needs is not None:
+            return f"with needs={self.needs}"
+        if self.output is not None:
+            return f"with a cotangent for output {self.output} alone"
+        return "with one cotangent at a time and None for the rest"
+
+
+class Verdict(NamedTuple):
+    status: Status
+    symptom: Symptom | str = ""
+    """What a failure saw. Any other status may give a remark, such as why nothing could be decided."""
+    cause: Cause | None = None
+    ratio: float = np.nan
+    limit: float = np.nan
+    resolution: float = np.nan
+    partial: PartialCall | None = None
+
+    @property
+    def cause_name(self) -> str | None:
+        return self.cause.name if self.cause else None
+
+    @property
+    def message(self) -> str:
+        return f"{self.partial}, {self.symptom}" if self.partial else str(self.symptom)
+
+    def in_words(self) -> dict[str, Any]:
+        """The fields of a report's `Result` that come from the verdict."""
+        figures = {"ratio": self.ratio, "limit": self.limit, "resolution": self.resolution}
+        evidence = self.cause.evidence if self.cause else ""
+        return {
+            "status": self.status,
+            "message": self.message,
+            "cause": self.cause_name,
+            "evidence": evidence,
+            **figures,
+        }
+
+
+class Judged(NamedTuple):
+    check: Check
+    operand: str | None
+    """The input whose gradient was judged."""
+    verdict: Verdict
+
+
+class EarlyVerdict(Exception):
+    """Ends a check before its arithmetic is done."""
+
+    def __init__(self, status: Status, symptom: Symptom | str, cause: Cause | None = None) -> None:
+        super().__init__(symptom)
+        self.verdict = Verdict(status, symptom, cause)
+
+
+def non_finite(what: str, x: np.ndarray, bad: np.ndarray) -> EarlyVerdict:
+    """The failure of an array that should be finite, and is not where `bad` marks it."""
+    symptom = NonFinite.of(what, x, bad)
+    return EarlyVerdict("fail", symptom, Cause("unwritten" if symptom.unwritten else "non-finite"))
