@@ -36,7 +36,7 @@ class ForeignBackend(Backend):
 
     @abstractmethod
     def call_forward(self, op: Operation, inputs: Sequence[Array], options: Mapping[str, Any]) -> Any:
-        """On the library's arrays, and in its convention."""
+        """Runs the forward pass on the library's arrays, and in its convention."""
 
     def call_vjp(
         self,

@@ -14,7 +14,7 @@ class Draw:
         self.rng, self.dtype, self.is_complex = rng, dtype, dtypes.is_complex(dtype)
 
     def normal(self, shape: Shape) -> np.ndarray:
-        """For int8, uniform over its whole range."""
+        """Standard normal entries, except for int8, which is uniform over its whole range."""
         if dtypes.is_integer(self.dtype):
             return self.rng.integers(-128, 128, shape)
         if self.is_complex:
@@ -26,7 +26,7 @@ class Draw:
         return q * np.sign(r.diagonal(axis1=-2, axis2=-1))[..., None, :]
 
     def conditioned(self, shape: Shape, condition: float, *, positive: bool = False) -> np.ndarray:
-        """Square, with singular values in geometric progression down to the largest over `condition`."""
+        """A square matrix with singular values in geometric progression down to the largest over `condition`."""
         left = self.unitary(shape)
         largest = self.rng.uniform(1, 2, (*shape[:-2], 1, 1))
         a = (left * (largest * np.geomspace(1, 1 / condition, shape[-1]))) @ adjoint_of(
@@ -40,7 +40,7 @@ class Draw:
         return self.rng.permuted(2 * places / max(shape[-1], 1) - 1, axis=-1)
 
     def scattered(self, shape: Shape) -> np.ndarray:
-        """As `spaced`, but complex: each has a cell of a square grid to itself."""
+        """Complex numbers that are kept apart: each has a cell of a square grid to itself."""
         side = max(math.ceil(shape[-1] ** 0.5), 1)
         cells = self.rng.permuted(np.broadcast_to(np.arange(side * side), (*shape[:-1], side * side)), axis=-1)
         x, y = 2 * (np.divmod(cells[..., : shape[-1]], side) + self.rng.uniform(0.25, 0.75, (2, *shape))) / side - 1

@@ -9,7 +9,7 @@ import numpy as np
 from workbench.core.arrays import Array, MatrixList
 
 FAR_STRIDE = 2**30 + 8
-"""In elements. It fits 32 bits, but twice it does not."""
+"""This stride, in elements, fits 32 bits, but twice it does not."""
 MAP_NORESERVE = 0x4000
 
 
@@ -79,5 +79,5 @@ OF_INPUTS_ONLY = ("list", "far")
 
 
 def arrange(x: np.ndarray, layout: str) -> Array:
-    """A private copy."""
+    """A private copy of x in this layout."""
     return LAYOUTS[layout](np.asarray(x))

@@ -13,10 +13,13 @@ from workbench.checks.derivatives.numerical import SHAKES, NumericalGradient
 from workbench.checks.derivatives.structure import project, signs
 from workbench.checks.derivatives.subject import is_floating
 from workbench.checks.fitting import fit
-from workbench.checks.verdict import Cause, EarlyVerdict
+from workbench.checks.symptoms import WrongGradient
+from workbench.checks.verdict import Cause, EarlyVerdict, Verdict
 from workbench.core import dtypes
 from workbench.core.arrays import cast, lift
 from workbench.operations.ratios import adjoint_of
+
+SIGNIFICANT_SHARE = 1 / 30
 
 
 class CauseFinder:
@@ -24,8 +27,19 @@ class CauseFinder:
         self.comparison, self.gradient, self.needs = comparison, gradient, needs
         self.numerical, self.loss = comparison.numerical, comparison.numerical.loss
 
-    def cause(self) -> Cause:
-        if self._departure(self._again()) > self.comparison.relative_error / 30:
+    def explain(self, failure: Verdict) -> Verdict:
+        """The failure with its cause and a wrong entry; or an inconclusive verdict, if the VJP is only unstable."""
+        if unstable := self._instability():
+            return Verdict("inconclusive", unstable, None, np.nan, failure.limit, self.comparison.relative_error)
+        assert isinstance(failure.symptom, WrongGradient)
+        return failure._replace(cause=self._cause(), symptom=failure.symptom._replace(entry=self.comparison.example()))
+
+    def _is_significant(self, other: np.ndarray) -> bool:
+        """Whether another gradient departs from this one by enough to matter beside the error that was found."""
+        return self._departure(other) > self.comparison.relative_error * SIGNIFICANT_SHARE
+
+    def _cause(self) -> Cause:
+        if self._is_significant(self._again()):
             return Cause("nondeterministic", "The same call gives another gradient each time.")
         fitted = fit(self.gradient, self.comparison, self._rounds)
         if fitted.name == "symmetry" and self.numerical.structure is None and self._is_hermitian(self.numerical.x):
@@ -43,8 +57,8 @@ class CauseFinder:
             )
         return fitted if fitted.evidence else self._from_neighbours() or fitted
 
-    def instability(self) -> str | None:
-        """Words for it, if the whole error is no more than the VJP's own response to rounding its arguments.
+    def _instability(self) -> str | None:
+        """The reason not to fail it, if the whole error is no more than the VJP's own response to rounding its arguments.
 
         A right formula can be less stable than its problem. This is never grounds for a pass.
         """
@@ -58,7 +72,7 @@ class CauseFinder:
                 for x in arrays
             )
 
-        if not self.gradient.any() or self._departure(self._again()) > comparison.relative_error / 30:
+        if not self.gradient.any() or self._is_significant(self._again()):
             return None
         changes = [
             self._again(*map(shaken, (loss.inputs, loss.outputs, loss.cotangents))) - lift(self.gradient)
@@ -75,7 +89,7 @@ class CauseFinder:
     def _again(
         self, inputs: tuple | None = None, outputs: tuple | None = None, cotangents: tuple | None = None
     ) -> np.ndarray:
-        """NaN if the VJP fails."""
+        """The gradient from another call of the VJP, with these arguments in place of its own. NaN if it fails."""
         loss = self.loss
         try:
             groups = inputs or loss.inputs, outputs or loss.outputs, cotangents or loss.cotangents
@@ -90,12 +104,12 @@ class CauseFinder:
 
     def _rounds(self) -> bool:
         """But for rounding, a VJP is linear in its cotangents. One that rounds its arguments ignores small changes."""
-        loss, error = self.loss, self.comparison.relative_error
+        loss = self.loss
 
         def scaled(arrays: tuple, factor: float) -> tuple:
             return tuple(cast(np.asarray(lift(x) * factor), x.dtype) if is_floating(x) else x for x in arrays)
 
-        if self._departure(self._again(cotangents=scaled(loss.cotangents, 1.3)) / 1.3) > error / 30:
+        if self._is_significant(self._again(cotangents=scaled(loss.cotangents, 1.3)) / 1.3):
             return True
         last_digits = 1 + 8 * loss.eps
         return self._departure(

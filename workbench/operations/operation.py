@@ -23,7 +23,7 @@ Options = Mapping[str, Any]
 class Operand(NamedTuple):
     name: str
     rank: int | None = 2
-    """Of one item of the batch. None: any array, taken as a whole."""
+    """The axes of one item of the batch. None stands for any array, taken as a whole."""
     role: Literal["data", "addend", "pivots"] = "data"
     """An addend may be left out, and is int32 beside int8; pivots are int32."""
 
@@ -158,7 +158,7 @@ class Operation(Step):
         return cotangents
 
     def portable_cotangents(self, outputs: tuple, cotangents: tuple) -> tuple:
-        """As `admissible_cotangents`, for a loss that ignores the choices which only our backends promise."""
+        """These cotangents, made into those of a loss that ignores the choices which only our backends promise."""
         return cotangents
 
     def shows_failure(self, outputs: tuple) -> np.ndarray | bool:
@@ -194,7 +194,7 @@ class Operation(Step):
     # Counting
 
     def multiply_adds(self, cores: Sequence[Shape], options: Options) -> float:
-        """For one item of the batch, in the operands' own field."""
+        """The count for one item of the batch. A complex multiply-add counts as one."""
         return 0
 
     def cost(self, shapes: Sequence[Shape], dtype: Any, **options: Any) -> Cost:

@@ -17,7 +17,7 @@ class Measure(NamedTuple):
     ratios: np.ndarray
     limit: float
     cause: str | None = None
-    """What its failure shows by itself."""
+    """The cause to name if it fails, where that needs no diagnosis."""
     ours_only: bool = False
     """A promise of our own backends, which other people's code need not keep."""
 
@@ -28,13 +28,13 @@ def grown(limit: float, size: int, small: int) -> float:
 
 
 def quotient(error: np.ndarray, allowed: np.ndarray | float) -> np.ndarray:
-    """With 0/0 = 0: no error needs no allowance."""
+    """The error over what is allowed, where 0/0 is 0: an exact result needs no allowance."""
     with np.errstate(all="ignore"):
         return np.where(error == 0, 0, error / allowed).astype(np.float64)
 
 
 def wide(x: np.ndarray) -> np.ndarray:
-    """In a type with more digits, and more range, than `x` has."""
+    """`x` in a type with more digits, and more range, than it has."""
     if dtypes.real_of(x.dtype) != dtypes.FLOAT64:
         return lift(x)
     return x.astype(np.clongdouble if dtypes.is_complex(x.dtype) else np.longdouble)
@@ -49,7 +49,7 @@ def adjoint_of(a: np.ndarray) -> np.ndarray:
 
 
 def equilibrate(a: np.ndarray) -> np.ndarray:
-    """With its rows, then its columns, scaled to a largest entry of 1."""
+    """`a` with its rows, then its columns, scaled to a largest entry of 1."""
     for axis in (-1, -2):
         a = a / np.maximum(abs(a).max(axis=axis, keepdims=True), np.finfo(float).smallest_normal)
     return a

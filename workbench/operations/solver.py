@@ -37,7 +37,7 @@ class SystemSolver(Solver):
         return (Spec(b, dtype),)
 
     def as_matrices(self, inputs: tuple, outputs: tuple, options: Options) -> tuple[Array, Array]:
-        """b and x."""
+        """The right-hand sides b and the solution x, each as a matrix even if it was given as a vector."""
         pair = inputs[-1], outputs[0]
         return pair if inputs[-1].ndim > 1 else (self.as_matrix(pair[0], options), self.as_matrix(pair[1], options))
 

@@ -82,7 +82,7 @@ class Trsm(SystemSolver):
         return (rows, rows), (rows, sides) if options["side"] == "left" else (sides, rows)
 
     def operands_from(self, matrix: np.ndarray, options: Options) -> tuple[np.ndarray, ...]:
-        """From a lower triangle."""
+        """The first operand, made from a lower triangle."""
         if options["unit_diagonal"]:
             # Scaled as if to ones, to keep its conditioning; the stored diagonal must then be ignored.
             diagonal = matrix.diagonal(axis1=-2, axis2=-1)[..., None, :]

@@ -9,24 +9,16 @@ import numpy as np
 
 from workbench.backends.claims import Convention
 from workbench.backends.user.backend import name_of
+from workbench.checks.derivatives import any_function
 from workbench.checks.derivatives import structure as structures
-from workbench.checks.derivatives.comparison import Comparison
-from workbench.checks.derivatives.forms import judge_form
-from workbench.checks.derivatives.ladder import CREDIBLE
-from workbench.checks.derivatives.loss import Loss, rms
-from workbench.checks.derivatives.numerical import NumericalGradient, over_rows
+from workbench.checks.derivatives.loss import Loss
 from workbench.checks.derivatives.subject import CALL, Subject, is_floating
-from workbench.checks.symptoms import BrokenRule, WrongGradient
-from workbench.checks.verdict import Cause, EarlyVerdict, Verdict, non_finite
-from workbench.core import dtypes
+from workbench.checks.verdict import EarlyVerdict, Verdict
 from workbench.core.arguments import integer, listed, require_kind
-from workbench.core.arrays import lift
 from workbench.diagnosis.gradients import CauseFinder
 from workbench.reports.report import Report
 from workbench.reports.result import Result
 from workbench.verification import provenance
-
-WIDE_RANGE = 1e3
 
 
 def gradcheck(
@@ -135,83 +127,13 @@ def _judge_all(loss: Loss, places: Sequence[int], declared: Mapping[int, str]) -
         gradients = loss.subject.backward(loss.inputs, loss.outputs, loss.cotangents, needs)
     except EarlyVerdict as early:
         return dict.fromkeys(places, early.verdict)
-    verdicts = {place: _judge(loss, place, declared.get(place), gradients[place], needs) for place in places}
+    verdicts = {}
+    for place in places:
+        verdict, wrong = any_function.judge(loss, place, declared.get(place), gradients[place])
+        verdicts[place] = CauseFinder(wrong, gradients[place], needs).explain(verdict) if wrong else verdict
     # A shared input that sees one item's cotangent looks like a missing sum, unless the batched inputs are wrong too.
     if any(verdict.cause_name == "batch" for verdict in verdicts.values()):
         for place, verdict in verdicts.items():
             if verdict.cause and verdict.cause.pattern == "one cotangent":
                 verdicts[place] = verdict._replace(cause=verdict.cause._replace(name="batch"))
     return verdicts
-
-
-def _judge(loss: Loss, place: int, structure: str | None, gradient: np.ndarray, needs: tuple[bool, ...]) -> Verdict:
-    if gradient.size == 0 or not any(y.size for y in loss.centre):
-        if lift(gradient).any():
-            return Verdict("fail", BrokenRule("the output is empty, so the gradient should be zero"), Cause())
-        return Verdict("pass", ratio=0, limit=1, resolution=0)
-    numerical = NumericalGradient(loss, place, structure)
-    comparison = Comparison(numerical, gradient)
-    if (bad := ~np.isfinite(comparison.got) & (numerical.reach > 0)).any():
-        return _judge_non_finite(comparison, gradient, bad)
-
-    verdict = comparison.verdict()
-    if verdict.status == "inconclusive" and not comparison.rough.any() and any(map(_is_graded, loss.point)):
-        # Small entries may need small steps, as under a logarithm. But those see less of them, so they come second.
-        other = Comparison(NumericalGradient(loss, place, structure, entrywise=True), gradient)
-        if other.verdict().status != "inconclusive":
-            comparison, verdict = other, other.verdict()
-
-    if verdict.status == "fail":
-        finder = CauseFinder(comparison, gradient, needs)
-        if unstable := finder.instability():
-            return Verdict("inconclusive", unstable, None, np.nan, verdict.limit, comparison.relative_error)
-        assert isinstance(verdict.symptom, WrongGradient)
-        return verdict._replace(cause=finder.cause(), symptom=verdict.symptom._replace(entry=comparison.example()))
-    return (_judge_form(comparison, lift(gradient)) if verdict.status == "pass" else None) or verdict
-
-
-def _is_graded(x: Any) -> bool:
-    sizes = abs(x[np.isfinite(x) & (x != 0)]) if is_floating(x) else np.zeros(0)
-    return bool(sizes.max(initial=0) > WIDE_RANGE * sizes.min(initial=np.inf))
-
-
-def _judge_non_finite(comparison: Comparison, gradient: np.ndarray, bad: np.ndarray) -> Verdict:
-    numerical, slopes = comparison.numerical, comparison.numerical.sample.slopes
-    smooth = ((over_rows(slopes.error) < CREDIBLE * numerical.size) | slopes.flat.all(axis=0)) & (comparison.rough == 0)
-    fits = numerical.size <= numerical.weighed(np.full((), dtypes.largest(gradient.dtype) / 16))
-    if numerical.loss.all_finite and (bad.reshape(numerical.items, -1).any(axis=1) & smooth & fits).any():
-        return non_finite("gradient", gradient, bad).verdict._replace(resolution=float(comparison.resolutions.min()))
-    comparison.wrong[:] = False
-    if comparison.rough.any():
-        return comparison.verdict()
-    return Verdict(
-        "inconclusive", "the gradient is not finite, but f is not smooth and finite here either, or its slope overflows"
-    )
-
-
-def _judge_form(comparison: Comparison, gradient: np.ndarray) -> Verdict | None:
-    """Of the part of the gradient that steps within its structure cannot see."""
-    numerical = comparison.numerical
-    if numerical.structure is None:
-        return None
-    reach = np.min(
-        numerical.reach.reshape(numerical.items, -1),
-        axis=1,
-        where=numerical.reach.reshape(numerical.items, -1) > 0,
-        initial=np.inf,
-    )
-    tolerance = (comparison.limit * comparison.allowed / reach).reshape(numerical.batch)
-    above = ~np.tri(gradient.shape[-2], gradient.shape[-1], dtype=bool)
-    if numerical.structure == "hermitian":
-        return judge_form(gradient, tolerance, numerical.loss.subject.convention.cholesky_gradient, [above, above.T])
-    if numerical.structure == "symmetric":
-        return None
-    outside = gradient - comparison.got
-    if (rms(outside, numerical.rank).reshape(numerical.batch) <= tolerance).all() and np.isfinite(outside).all():
-        return None
-    step = numerical.reach * structures.signs(numerical.loss.rng, numerical.x)
-    if not numerical.sample_along([step - structures.project(numerical.structure, step)]).slopes.flat.all():
-        return None  # f reads the other triangle, so a gradient there may be right
-    other = "upper" if numerical.structure == "lower" else "lower"
-    message = f"it is right in the {numerical.structure} triangle, but not zero in the {other} one, which f ignores"
-    return Verdict("fail", BrokenRule(message), Cause("triangle", f"Only the {other} triangle is wrong."))

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pandas as pd
 
+from workbench.checks.derivatives.evidence import Evidence
 from workbench.widgets import drawing
 from workbench.widgets.drawing import CHOSEN, LIMIT, REFERENCE, SIGNED, TESTED, Plot, Style, decades, label, log10
-from workbench.widgets.gradient_study import Evidence
 
 LOWEST_DECADE, HIGHEST_DECADE = -17, 6
 SIDE, ACROSS, LEFT = 1.72, 2.06, 4.68

@@ -149,13 +149,13 @@ class UserBackend(ForeignBackend):
 
 
 def _sample_specs(op: Operation) -> list[Spec]:
-    """Of the inputs and outputs of a small call."""
+    """The shapes and dtypes of a small call's inputs and outputs."""
     shapes, dtype = op.core_shapes(2, 2, 2, op.defaults), op.dtypes[0]
     return [*map(Spec, shapes, op.operand_dtypes(dtype)), *op.result_specs(shapes, dtype, op.defaults)]
 
 
 def name_of(function: Any) -> str:
-    """As the user's own code would spell it, or an ellipsis."""
+    """The function's name as the user's own code would spell it, or an ellipsis."""
     name = getattr(function, "__name__", "")
     if not (isinstance(name, str) and name.isidentifier() and not keyword.iskeyword(name)) or hasattr(
         function, "__self__"

@@ -153,7 +153,7 @@ def _judge(
     how: PartialCall | None,
     chosen: np.ndarray | None,
 ) -> Verdict:
-    """`got` is the part of `gradient` that the references can speak to, in their precision."""
+    """`got` is the part of `gradient` that the references can judge, in their precision."""
     along = per_item(np.add, (got.conj() * estimate.direction).real, batch)
     errors = {
         "the reference rule": per_item(np.maximum, abs(got - estimate.gradient), batch),

@@ -13,10 +13,21 @@ FIRST_STEP, SHRINK = 2.0**-4, 4
 FINER_STEPS = 3
 """Finer steps that a step needs behind it, for its noise to have shown."""
 GOOD_ENOUGH, CREDIBLE, TRUSTED = 1e-8, 0.02, 0.1
+"""Relative errors of a slope: at which to stop, at which no finer step may overturn it, and beyond which it is unused."""
 ROUNDING_STEPS = 2.0**-15
 """A function that stops changing only below this step is being rounded, and is not flat."""
 COARSEST_ROUNDING = 2.0**-8
+"""This is bfloat16's unit roundoff. Larger noise in a function's values is not rounding."""
 STEADY_STEPS = 4
+"""Departures must fall at one rate for this many steps to count as a kink or a jump."""
+STEADY_SPREAD, JUMP_FALL = 1.05, 1.1
+"""Such rates agree within the first factor. A jump's departures do not fall, so its rate is below the second."""
+ERRORS_APART = 4
+"""Two slopes contradict each other if they differ by this many times their errors."""
+WILD = 10
+"""Slopes that depart by this many times the best error so far have met a rounding step of the function."""
+NOISE_CEILING = 1000
+"""A departure within this many ε of the function's value may be its rounding."""
 
 Change = Callable[[np.ndarray], np.ndarray]
 """From a step for each item to the change in each of its loss's terms; NaN where the function fails."""
@@ -52,7 +63,10 @@ def norm(terms: np.ndarray) -> np.ndarray:
 
 
 def measure(change: Change, magnitude: np.ndarray, top: np.ndarray, eps: float) -> Slopes:
-    """magnitude: of each item's terms, whose precision is `eps`. top: how far its first step may exceed the usual."""
+    """Each item's slope, from steps that shrink until it is known well enough.
+
+    `magnitude` is the size of its terms, whose precision is `eps`. Its first step may be `top` times the usual one.
+    """
     floor, finest = eps * magnitude, min(2 * eps, 2.0**-14)
     rows: list[tuple[np.ndarray, ...]] = []
     step = FIRST_STEP * float(top.max()) * SHRINK
@@ -77,7 +91,7 @@ def measure(change: Change, magnitude: np.ndarray, top: np.ndarray, eps: float) 
 
 
 def _worst_from(departures: np.ndarray) -> np.ndarray:
-    """At each step or any finer one."""
+    """The largest departure at each step or any finer one."""
     return np.maximum.accumulate(departures[::-1])[::-1]
 
 
@@ -99,7 +113,9 @@ def _choose(ladder: np.ndarray, magnitude: np.ndarray, eps: float) -> Slopes:
     moved = (sizes + bends > 0).any(axis=0)
     errors = np.where(frozen & moved, np.inf, all_errors)
 
-    trusted = (errors < TRUSTED * sizes) | (errors * steps <= 1000 * floor) | (errors * steps < GOOD_ENOUGH * bends)
+    trusted = (
+        (errors < TRUSTED * sizes) | (errors * steps <= NOISE_CEILING * floor) | (errors * steps < GOOD_ENOUGH * bends)
+    )
     errors = np.where(~trusted & trusted.any(axis=0), np.inf, errors)
 
     departures = np.maximum(odds, evens)
@@ -109,13 +125,14 @@ def _choose(ladder: np.ndarray, magnitude: np.ndarray, eps: float) -> Slopes:
         # A finer step may sharpen a slope that only rounding blurs, but not overturn it. Rounding shows as jumps:
         # on the way down the slopes grow wild, which they do not between kinks.
         rounded = (held < CREDIBLE * sizes[best, items]) & (held * steps[best, items] < COARSEST_ROUNDING * magnitude)
-        overturns = abs(values[k] - values[best, items]) > 4 * (held + errors[k])
-        better = (errors[k] < held) & ~(overturns & rounded & (peak > 10 * held))
+        overturns = abs(values[k] - values[best, items]) > ERRORS_APART * (held + errors[k])
+        is_artefact = overturns & rounded & (peak > WILD * held)
+        better = (errors[k] < held) & ~is_artefact
         best, peak = np.where(better, k, best), np.where(better, 0, peak)
     finest = errors.argmin(axis=0)
     finest_value, finest_error = values[finest, items], errors[finest, items]
 
-    # Flat beside the input, as a clipped or saturated function is.
+    # A clipped or saturated function is flat beside the input, though it moves further away.
     onset = np.where(frozen, 0, steps)[::-1][(~frozen[::-1]).argmax(axis=0), items]
     level = moved & frozen[-FINER_STEPS:].all(axis=0) & (onset > ROUNDING_STEPS)
     error, step, size = errors[best, items], steps[best, items], sizes[best, items]
@@ -140,10 +157,10 @@ def _roughness(steps: np.ndarray, departures: np.ndarray, floor: np.ndarray, err
     found = np.zeros(len(floor), int)
     for last in range(STEADY_STEPS - 1, len(falls)):
         run = falls[last - STEADY_STEPS + 1 : last + 1]
-        steady = (run.max(axis=0) < 1.05 * run.min(axis=0)) & (run[0] > 0.2) & (run[0] < 1.1 * SHRINK)
-        # Unless a finer step got clear of it.
+        steady = (run.max(axis=0) < STEADY_SPREAD * run.min(axis=0)) & (run[0] > 0.2) & (run[0] < JUMP_FALL * SHRINK)
+        # It lies at the input only if no finer step got clear of it.
         strength = departures[last - STEADY_STEPS + 1] / steps[last - STEADY_STEPS + 1]
-        binding = np.where(run[0] < 1.1, last >= len(falls) - 2, error > strength / 100)
-        binding &= departures[last + 1] > 1000 * floor
-        found = np.where(steady & binding, np.where(run[0] < 1.1, JUMP, KINK), found)
+        binding = np.where(run[0] < JUMP_FALL, last >= len(falls) - 2, error > strength / 100)
+        binding &= departures[last + 1] > NOISE_CEILING * floor
+        found = np.where(steady & binding, np.where(run[0] < JUMP_FALL, JUMP, KINK), found)
     return found

@@ -22,8 +22,11 @@ DIRECTIONS, SHAKES = 3, 6
 MOST_ITEMS = 2**14
 FEW_ENTRIES, SHORT_SUM = 4, 64
 SHARPEST_BEND = 256
+"""Curvature over slope is counted up to this, since it is infinite at a turning point."""
 INSENSITIVE = 2.0**-8
+"""If f changes by a smaller share than this of its input's relative step, it needs larger steps."""
 NEARER = 16
+"""f is also tried at its input over this, to tell whether it is saturated."""
 
 
 class Sample(NamedTuple):
@@ -65,7 +68,7 @@ class NumericalGradient:
         self.magnitude, self.saturated = self._magnitude()
         self._unit = np.where(self.magnitude > 0, self.magnitude, self.magnitude.max() or 1)
         """Terms are counted in this, so that their squares stay in range."""
-        self._top = self._headroom()
+        self._step_headroom = self._headroom()
         self.sample = self.sample_along([self.direction() for _ in range(DIRECTIONS)])
         self.size = over_rows(np.nan_to_num(self.sample.slopes.size))
         self.amplification = np.ones(self.items)
@@ -144,7 +147,7 @@ class NumericalGradient:
             return lambda steps: self._change(self._spread(steps) * v)
 
         rows = [
-            ladder.measure(changes(v), self.magnitude / self._unit, self._top, self.loss.working_eps)
+            ladder.measure(changes(v), self.magnitude / self._unit, self._step_headroom, self.loss.working_eps)
             for v in directions
         ]
         slopes = Slopes(*map(np.array, zip(*rows, strict=True)))

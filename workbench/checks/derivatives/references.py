@@ -1,4 +1,4 @@
-"""The two references to a gradient, both in double precision: the reference rule, and finite differences.
+"""The two references for a gradient, both in double precision: the reference rule, and finite differences.
 
 Neither looks at the gradient under test, so a noisy gradient cannot widen its own allowance.
 """
@@ -26,17 +26,17 @@ UNDERFLOW_NOISE = 2.0**-1064
 
 
 class Estimate(NamedTuple):
-    """About one input. All but the first two have an entry for each matrix of its batch."""
+    """What the references say of one input. All but the first two have an entry for each matrix of its batch."""
 
     gradient: np.ndarray
     direction: np.ndarray
-    """Of unit length for each matrix."""
+    """It has unit length for each matrix."""
     slope: Slope
-    """Of the loss along that direction."""
+    """The loss's slope along that direction."""
     allowance: np.ndarray
     """The error in one entry that rounding in the case's dtype accounts for."""
     size: np.ndarray
-    """Of the gradient's largest entry."""
+    """The size of the gradient's largest entry."""
 
 
 class References:
