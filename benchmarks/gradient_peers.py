@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.gradient_problems import Problem
-from workbench.checks.derivatives.forms import hermitian_part
+from workbench.operations.ratios import hermitian_part
 
 
 class _OfFloats:

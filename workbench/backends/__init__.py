@@ -44,7 +44,7 @@ def get(backend: str | Backend) -> Backend:
         gpu = sys.modules["cupy"].cuda.runtime.getDevice() if kind.on_gpu else 0
         return _shared(kind, gpu) if gpu else first
     except BackendUnavailable as error:
-        raise BackendUnavailable(f"the {backend} backend cannot run: {error}") from error.__cause__
+        raise BackendUnavailable(str(error), backend) from error.__cause__
 
 
 def why_unavailable(name: str) -> str | None:

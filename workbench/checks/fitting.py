@@ -5,13 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
-from workbench.checks.derivatives.forms import hermitian_part
 from workbench.checks.symptoms import as_index, first_marked
 from workbench.checks.trial import per_item
 from workbench.checks.verdict import Cause
 from workbench.core import dtypes
 from workbench.core.arrays import lift
-from workbench.operations.ratios import quotient
+from workbench.operations.ratios import hermitian_part, quotient
 
 Projection = Callable[[np.ndarray], np.ndarray]
 CLEAR = 3

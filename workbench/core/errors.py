@@ -6,6 +6,10 @@ import numpy as np
 class BackendUnavailable(RuntimeError):
     """A backend cannot run here. The message says why, and how to get it."""
 
+    def __init__(self, reason: str, backend: str | None = None) -> None:
+        super().__init__(f"the {backend} backend cannot run: {reason}" if backend else reason)
+        self.reason = reason
+
 
 class FactorizationError(np.linalg.LinAlgError):
     """A matrix is singular, indefinite, unconverged or not finite. The message says which, and where."""

@@ -58,7 +58,7 @@ class CauseFinder:
         return fitted if fitted.evidence else self._from_neighbours() or fitted
 
     def _instability(self) -> str | None:
-        """The reason not to fail it, if the whole error is no more than the VJP's own response to rounding its arguments.
+        """The reason not to fail it, if its error is no more than the VJP's own response to rounding its arguments.
 
         A right formula can be less stable than its problem. This is never grounds for a pass.
         """

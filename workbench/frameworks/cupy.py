@@ -74,7 +74,7 @@ class CupyLibrary(Library):
         try:
             self.module = import_cupy()
         except BackendUnavailable as error:
-            raise BackendUnavailable(f"the cuda backend cannot run: {error}") from error.__cause__
+            raise BackendUnavailable(str(error), "cuda") from error.__cause__
 
     @property
     def device(self) -> str:

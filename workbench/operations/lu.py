@@ -43,13 +43,14 @@ class SwapRows(Step):
 swap_rows = SwapRows()
 
 
-def _unpack(lu: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def unpack(lu: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """L, with its unit diagonal, and U."""
     return read_triangle(lu, lower=True, unit_diagonal=True), np.triu(lu)
 
 
 def _assemble(lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The matrix that has these factors, and by how much the factors outweigh it."""
-    lower, upper = _unpack(lu)
+    lower, upper = unpack(lu)
     a = swap_rows.reference(precise_product(lower, upper).astype(lu.dtype), pivots, undo=True)[0]
     largest = abs(wide(upper)).max(axis=(-2, -1), initial=0) * abs(lower).max(axis=(-2, -1), initial=0)
     return a, np.maximum(quotient(largest, abs(wide(a)).max(axis=(-2, -1), initial=0)), 1)
@@ -116,7 +117,7 @@ class LuFactor(Solver):
         yield Measure("pivots out of range", stray.astype(float), 1, "pivoting")
         if stray.any():
             return
-        lower, upper = _unpack(lu)
+        lower, upper = unpack(lu)
         # A complex pivot is the largest in |re| + |im|, which bounds the modulus only to √2.
         excess = np.maximum(
             abs(wide(lower)).max(axis=(-2, -1), initial=0) - (2**0.5 if dtypes.is_complex(a.dtype) else 1), 0

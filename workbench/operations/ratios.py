@@ -48,6 +48,11 @@ def adjoint_of(a: np.ndarray) -> np.ndarray:
     return conj(a).swapaxes(-1, -2)
 
 
+def hermitian_part(x: np.ndarray) -> np.ndarray:
+    """Each half is taken before the sum, which could overflow."""
+    return x / 2 + adjoint_of(x) / 2
+
+
 def equilibrate(a: np.ndarray) -> np.ndarray:
     """`a` with its rows, then its columns, scaled to a largest entry of 1."""
     for axis in (-1, -2):

@@ -5,7 +5,6 @@ import queue
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
-from types import TracebackType
 from typing import Self
 
 import cloudpickle
@@ -14,6 +13,7 @@ from workbench.checks.verdict import Judged, Verdict
 from workbench.frameworks.cupy import has_driver
 from workbench.host.cores import usable_cores
 from workbench.host.worker import pack
+from workbench.reports.grid import grouped
 from workbench.verification.isolation import IN_PLACE, IsolatedJudge
 from workbench.verification.jobs import Context, Job
 
@@ -42,7 +42,7 @@ class InPlace:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(self, *exception: object) -> None:
         return None
 
 
@@ -102,7 +102,7 @@ class Isolated(InPlace):
     def device(self) -> str | None:
         return next((judge.device for judge in self._judges if judge.device), None)
 
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(self, *exception: object) -> None:
         for judge in self._judges:
             judge.worker.close()
         self._threads.shutdown()
@@ -112,10 +112,7 @@ class Isolated(InPlace):
 
 def groups_of(jobs: Sequence[Job]) -> list[list[int]]:
     """The jobs' indices, grouped by operation and dtype."""
-    groups: dict[tuple[str, ...], list[int]] = {}
-    for index, job in enumerate(jobs):
-        groups.setdefault((job.case.op.name, job.case.dtype.name), []).append(index)
-    return list(groups.values())
+    return list(grouped(range(len(jobs)), lambda k: (jobs[k].case.op, jobs[k].case.dtype)).values())
 
 
 def sweep(executor: Executor, local: InPlace, jobs: Sequence[Job]) -> Outcomes:

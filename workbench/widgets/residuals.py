@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench import backends
 from workbench.core.arrays import lift
-from workbench.operations.lu import swap_rows
+from workbench.operations.lu import swap_rows, unpack
 from workbench.operations.operation import Operation, Options
 from workbench.operations.ratios import adjoint_of, precise_product, quotient, wide
 
@@ -73,12 +73,8 @@ def _inverse(a: np.ndarray, x: np.ndarray) -> Errors:
     return left._replace(residual=left.residual.T) if left.residual.max() < right.residual.max() else right
 
 
-def _factors(lu: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.tril(lu, -1) + np.eye(len(lu)), np.triu(lu)
-
-
 def _factored(lu: np.ndarray, pivots: np.ndarray) -> np.ndarray:
-    return swap_rows.reference(precise_product(*_factors(lu)), pivots, undo=True)[0]
+    return swap_rows.reference(precise_product(*unpack(lu)), pivots, undo=True)[0]
 
 
 def _between(left: np.ndarray, residual: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -87,7 +83,7 @@ def _between(left: np.ndarray, residual: np.ndarray, right: np.ndarray) -> np.nd
 
 
 def _lu(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> Errors:
-    lower, upper = _factors(lu)
+    lower, upper = unpack(lu)
     residual = wide(swap_rows.reference(a, pivots, undo=False)[0]) - precise_product(lower, upper)
     inner = _between(lower, residual, upper)
     parts = _relative(lower @ np.tril(inner, -1), lower), _relative(np.triu(inner) @ upper, upper)

@@ -8,7 +8,6 @@ import pandas as pd
 from workbench import backends
 from workbench.backends import Backend
 from workbench.checks.derivatives.differences import FIRST_STEP, SHRINK
-from workbench.checks.derivatives.forms import hermitian_part
 from workbench.checks.derivatives.gradient import HALF_LIMIT, LIMIT, draw_cotangents
 from workbench.checks.derivatives.references import Estimate, References
 from workbench.checks.symptoms import as_index
@@ -16,7 +15,7 @@ from workbench.checks.trial import Trial, per_item
 from workbench.checks.verdict import EarlyVerdict
 from workbench.core import dtypes
 from workbench.core.arrays import lift
-from workbench.operations.ratios import quotient
+from workbench.operations.ratios import hermitian_part, quotient
 
 STEPS = 15
 """The ladder is followed at least this far, to show where rounding takes over."""

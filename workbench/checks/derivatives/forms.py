@@ -6,11 +6,7 @@ import numpy as np
 
 from workbench.checks.symptoms import BrokenRule
 from workbench.checks.verdict import Cause, Verdict
-from workbench.operations.ratios import adjoint_of
-
-
-def hermitian_part(x: np.ndarray) -> np.ndarray:
-    return x / 2 + adjoint_of(x) / 2
+from workbench.operations.ratios import hermitian_part
 
 
 def judge_form(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from workbench.cases.draw import Draw
-from workbench.checks.derivatives.forms import hermitian_part, judge_form
+from workbench.checks.derivatives.forms import judge_form
 from workbench.checks.derivatives.references import Estimate, References
 from workbench.checks.fitting import Entries, fit
 from workbench.checks.symptoms import BrokenRule, WrongEntry, WrongGradient, as_index
@@ -13,7 +13,7 @@ from workbench.checks.trial import Trial, per_item
 from workbench.checks.verdict import Cause, EarlyVerdict, PartialCall, Verdict, non_finite
 from workbench.core import dtypes
 from workbench.core.arrays import Shape, cast, lift
-from workbench.operations.ratios import quotient
+from workbench.operations.ratios import hermitian_part, quotient
 
 LIMIT, COARSEST = 10, 0.01
 # A half type's error is a rounding or two of its own, and ten of those would hide almost anything.

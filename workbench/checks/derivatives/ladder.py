@@ -13,7 +13,7 @@ FIRST_STEP, SHRINK = 2.0**-4, 4
 FINER_STEPS = 3
 """Finer steps that a step needs behind it, for its noise to have shown."""
 GOOD_ENOUGH, CREDIBLE, TRUSTED = 1e-8, 0.02, 0.1
-"""Relative errors of a slope: at which to stop, at which no finer step may overturn it, and beyond which it is unused."""
+"""Relative errors of a slope: fine enough to stop at, too fine for noise to overturn, and too coarse to use."""
 ROUNDING_STEPS = 2.0**-15
 """A function that stops changing only below this step is being rounded, and is not flat."""
 COARSEST_ROUNDING = 2.0**-8

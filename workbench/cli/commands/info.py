@@ -5,6 +5,7 @@ from typing import Any
 
 from workbench import backends
 from workbench.cli.console import show
+from workbench.core.errors import BackendUnavailable
 from workbench.core.resources import cache_folder
 from workbench.verification import provenance
 
@@ -16,10 +17,11 @@ def register(commands: Any) -> None:
 def run(parsed: argparse.Namespace) -> int:
     lines = [provenance.versions(), provenance.hardware(), f"kernel cache: {cache_folder()}", ""]
     for name in backends.NAMES:
-        if reason := backends.why_unavailable(name):
-            lines.append(f"{name:9} no   {reason.partition('cannot run: ')[2]}")
-        else:
+        try:
             backend = backends.get(name)
+        except BackendUnavailable as error:
+            lines.append(f"{name:9} no   {error.reason}")
+        else:
             lines.append(f"{name:9} yes  {backend.description}")
             lines += [f"{'':14} {label}: {text}" for label, text in backend.provenance().items()]
     show("\n".join(lines))
