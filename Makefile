@@ -33,8 +33,9 @@ benchmark-verdicts: dev  ## planted faults, beside PyTorch's and JAX's checkers;
 	$(BIN)/python -m benchmarks.verdicts --peers
 	$(BIN)/python -m benchmarks.verdicts --race
 
-docs: dev  ## rewrite the table in docs/operations.md from the catalogue
+docs: dev  ## rewrite the table in docs/operations.md from the catalogue, and docs/api.md from the docstrings
 	$(BIN)/python -m tools.operations_table
+	$(BIN)/python -m tools.api_page
 
 gpu-check:  ## the gpu tests, compute-sanitizer and the benchmark; installs nothing, and fails without a GPU
 	$(GPU_PYTHON) -m pytest -m "gpu and not slow" --require-gpu $(PYTEST_OPTIONS)

@@ -4,14 +4,24 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import tomllib
 import types
 from pathlib import Path
 from unittest import mock
 
+import pytest
+
 import workbench as wb
-from tools import operations_table
+from tools import api_page, operations_table
 
 ROOT = Path(__file__).parents[1]
+each_page = pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
+
+
+def test_the_api_page_is_current():
+    assert api_page.PAGE.read_text(encoding="utf-8") == api_page.page(), "run `make docs`"
 
 
 def test_the_table_of_operations_is_current():
@@ -52,8 +62,36 @@ def test_the_readmes_example_runs(emulator, capsys):
     assert capsys.readouterr().out.count("cause: transpose") == 2
 
 
-def test_every_link_in_the_docs_leads_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-        for target in re.findall(r"\]\(([^)#]+)[^)]*\)", prose):
-            assert (page.parent / target).exists(), (page.name, target)
+def prose_of(page):
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose_of(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
+
+
+@each_page
+def test_every_path_that_is_named_exists(page):
+    text = page.read_text(encoding="utf-8")
+    folders = r"(?<![\w./-])(?:workbench|kernels|tests|tools|benchmarks|notebooks|docs|\.ci)"
+    paths = {path.rstrip("./") for path in re.findall(rf"{folders}/[\w./*-]*", text)}
+    paths |= {module.replace(".", "/") + ".py" for module in re.findall(rf"python -m ({folders}(?:\.\w+)+)", text)}
+    made_by_the_recipe = {path for path in paths if Path(path).stem == "negation"}
+    assert [path for path in sorted(paths - made_by_the_recipe) if not any(ROOT.glob(path))] == []
+
+
+def test_the_map_has_the_rooms_of_the_layers_contract():
+    [contract, *_] = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    lines = [set(re.findall(r"\w+", line)) - {"__main__", "version"} for line in contract["layers"]]
+    expected = {(str(number), room) for number, rooms in enumerate(filter(None, lines), 1) for room in rooms}
+    rows = re.findall(r"^\| (\d+) \| `workbench/(\w+)(?:/|\.py)` \|", prose_of(ROOT / "docs" / "developing.md"), re.M)
+    assert set(rows) == expected

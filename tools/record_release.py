@@ -26,13 +26,22 @@ from workbench.operations import catalogue
 
 RELEASES = Path(__file__).parents[1] / "tests" / "releases"
 LEVELS = ("quick", "full")
-REPORT_MEMBERS = "results provenance notes partial status reason causes to_frame raise_on_failure save"
-PANEL_MEMBERS = {
-    "accuracy": "frame call controls figure report run stop",
-    "gradient": "frame call controls figure report run stop",
-    "throughput": "frame call controls figure run stop",
-    "report": "frame call controls report select",
+_OF_EXPERIMENTS = ["frame", "call", "controls", "figure", "run", "stop"]
+MEMBERS = {
+    "operation": ["vjp", "cost"],
+    "Report": [
+        *("results", "provenance", "notes", "partial", "status", "reason", "causes"),
+        *("to_frame", "raise_on_failure", "save"),
+    ],
+    "CudaModule": ["get_function", "get_host_function", "get_global", "checked", "timeout"],
+    "CudaKernel": ["__call__", "cost", "max_dynamic_shared_size_bytes"],
+    "HostFunction": ["__call__", "cost"],
+    "accuracy panel": [*_OF_EXPERIMENTS, "report"],
+    "gradient panel": [*_OF_EXPERIMENTS, "report"],
+    "throughput panel": _OF_EXPERIMENTS,
+    "report panel": ["frame", "call", "controls", "report", "select"],
 }
+"""The public members of what the public functions return. docs/api.md lists these, and every field of a Result."""
 # Keeps the test quick. Larger arrays come from the same code.
 MOST_ENTRIES_SAMPLED = 5000
 
@@ -71,14 +80,14 @@ def package() -> Iterator[Entry]:
 def operations() -> Iterator[Entry]:
     yield from members("wb.ops", wb.ops, wb.ops.__all__)
     for name in wb.ops.__all__:
-        yield from members(f"wb.ops.{name}", getattr(wb.ops, name), ["vjp", "cost"])
+        yield from members(f"wb.ops.{name}", getattr(wb.ops, name), MEMBERS["operation"])
     cost = wb.ops.inv.cost([(2, 2)], "float64")
     yield from members("Cost", cost, list(cost._fields))
 
 
 def reports() -> Iterator[Entry]:
     report = wb.verify("copy", backend="scipy", dtypes="float64", sizes=1, checks="forward")
-    yield from members("Report", report, REPORT_MEMBERS.split())
+    yield from members("Report", report, MEMBERS["Report"])
     result = report.results[0]
     yield from members("Result", result, [field.name for field in dataclasses.fields(result)])
     yield from ((f"Report.to_frame()[{column!r}]", {}) for column in report.to_frame())
@@ -86,11 +95,9 @@ def reports() -> Iterator[Entry]:
 
 def cuda_modules() -> Iterator[Entry]:
     module = wb.CudaModule(code="__global__ void kernel() {}\nvoid host() {}")
-    yield from members("CudaModule", module, ["get_function", "get_host_function", "get_global", "checked", "timeout"])
-    yield from members(
-        "CudaKernel", module.get_function("kernel"), ["__call__", "cost", "max_dynamic_shared_size_bytes"]
-    )
-    yield from members("HostFunction", module.get_host_function("host"), ["__call__", "cost"])
+    yield from members("CudaModule", module, MEMBERS["CudaModule"])
+    yield from members("CudaKernel", module.get_function("kernel"), MEMBERS["CudaKernel"])
+    yield from members("HostFunction", module.get_host_function("host"), MEMBERS["HostFunction"])
 
 
 def panels() -> Iterator[Entry]:
@@ -104,9 +111,8 @@ def panels() -> Iterator[Entry]:
     for name, open_panel in openers.items():
         title = f"wb.widgets.{name}()"
         with closing(open_panel()) as panel:
-            yield from members(title, panel, PANEL_MEMBERS[name].split())
-            if "controls" in PANEL_MEMBERS[name]:
-                yield from ((f"{title}.controls[{control!r}]", {}) for control in panel.controls)
+            yield from members(title, panel, MEMBERS[f"{name} panel"])
+            yield from ((f"{title}.controls[{control!r}]", {}) for control in panel.controls)
 
 
 def command_lines() -> Iterator[Entry]:

@@ -33,6 +33,8 @@ def _options(line: str) -> argparse.Namespace:
 
 
 def load_ipython_extension(shell: Any) -> None:
+    """Adds the `%%cuda` cell magic, which makes a CudaModule of a cell. `%load_ext workbench` calls this."""
+
     def cuda(line: str, cell: str) -> CudaModule:
         """%%cuda [NAME] [--checked] [-D MACRO[=VALUE]] [-I FOLDER] [--timeout SECONDS]
 

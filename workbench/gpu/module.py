@@ -40,6 +40,7 @@ class CudaModule:
     Each function is compiled when it is first asked for, from the files as they were when the module was made.
     With `checked`, stray accesses, races and divergent barriers on the emulator raise KernelFault.
     `timeout` is the CPU time in seconds that one block may take on the emulator, or None for no limit.
+    `include_dirs` are searched for headers, and `defines` is a dict of macros or a list such as `["TILE=32"]`.
     """
 
     def __init__(

@@ -198,6 +198,7 @@ class Operation(Step):
         return 0
 
     def cost(self, shapes: Sequence[Shape], dtype: Any, **options: Any) -> Cost:
+        """The forward pass's real `flops`, and its least memory traffic in `bytes`, for operands of these shapes."""
         dtype = dtypes.parse(dtype)
         options = self.parse_options(options if self.operands else {**options, "dtype": dtype}, dtype)
         batch, outputs = self.contract(shapes, dtype, options)

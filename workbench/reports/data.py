@@ -10,7 +10,16 @@ MERGE_SEPARATOR = " | "
 
 
 class ReportData:
-    """The results of a run and their overall status. `Report` derives from it, and describes its fields."""
+    """The results of a run and their overall status. `Report` derives from it, and adds the views."""
+
+    results: tuple[Result, ...]
+    """A result for each check of each case."""
+    provenance: dict[str, str]
+    """Labels and their texts, in the order shown: the hardware, the versions, and under "backend" what ran."""
+    notes: tuple[str, ...]
+    """Sentences that every view shows beside the status."""
+    partial: bool
+    """Whether the run was interrupted. A partial report can fail, but never pass."""
 
     def __init__(
         self,

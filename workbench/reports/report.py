@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 class Report(ReportData):
     """What a run found: its `results`, their overall `status`, the `reason` for it, and the `causes` of any failures.
 
-    `provenance` maps a label to its text, in the order shown, and says under "backend" what ran.
-    `notes` are sentences that every view shows beside the verdict.
-    A `partial` report is of a run that was interrupted: it can fail, but never pass.
+    It shows itself in a terminal and in a notebook.
     """
 
     def to_frame(self) -> "pandas.DataFrame":

@@ -20,18 +20,25 @@ class Result:
     """How one check of one case came out: of the forward pass, or of the gradient of one input."""
 
     op: str
+    """The name of the operation, or of the function that `gradcheck` was given."""
     backend: str
+    """The name of the backend that ran it, which is "yours" for a user's own code."""
     case: str
     """The case's id, from which its arrays can be built again."""
     dtype: str
+    """The name of the case's element type."""
     check: Check
+    """What was judged: "forward" or "gradient"."""
     status: Status
+    """One of "pass", "fail", "inconclusive", "unsupported" and "waived"."""
     ratio: float = math.nan
     """Error ÷ the error that a correct implementation may make, for the worst matrix of the batch."""
     limit: float = math.nan
+    """The largest ratio that passes."""
     cause: str | None = None
     """The short name of what went wrong, in a failure."""
     message: str = ""
+    """What was measured, or why nothing could be."""
     operand: str | None = None
     """The input whose gradient was judged."""
     resolution: float = math.nan

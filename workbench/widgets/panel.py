@@ -30,13 +30,11 @@ class Outcome(NamedTuple):
 
 
 class Panel(ipywidgets.VBox):
-    """An experiment that runs again, in the background, whenever one of its controls changes.
-
-    `frame` holds the data that it shows, `figure` its plot, and `call` the line of Python that repeats it. Reading
-    `frame` or `figure` waits for the run in progress. `controls` maps each argument's name to its widget.
-    """
+    """An experiment that runs again, in the background, whenever one of its controls changes."""
 
     name: str
+    controls: dict[str, Any]
+    """The widget for each argument, by the argument's name. Setting its `value` starts a run."""
 
     def __init__(self, controls: Mapping[str, Any], yours: Mapping[str, Any], isolate: bool, *extras: Any) -> None:
         self.controls, self._isolate = dict(controls), isolate
@@ -82,14 +80,17 @@ class Panel(ipywidgets.VBox):
 
     @property
     def frame(self) -> pd.DataFrame:
+        """The data that the panel shows. It waits for the run in progress, and raises that run's error."""
         return self._finished().frame
 
     @property
     def figure(self) -> Plot:
+        """The panel's matplotlib figure. It waits for the run in progress, and raises that run's error."""
         return self._finished().figure
 
     @property
     def call(self) -> str:
+        """The line of Python that opens the panel as it now stands."""
         return self._call_line(self._settings())
 
     def run(self) -> None:

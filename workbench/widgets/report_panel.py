@@ -21,10 +21,12 @@ Cell = tuple[str, str]
 
 
 class ReportPanel(ipywidgets.VBox):
-    """A report as a grid of buttons.
+    """A report as a grid of buttons."""
 
-    `frame` holds the chosen cell's results, or all if none is chosen. `call` is the line of Python that opens it so.
-    """
+    report: Report
+    """The whole report that the panel shows."""
+    controls: dict[str, Any]
+    """The menu of backends, under the name "backend"."""
 
     def __init__(self, report: Report, source: str, backend: str | None, cell: Cell | None) -> None:
         self.report, self._source, self.cell = report, source, cell
@@ -58,10 +60,12 @@ class ReportPanel(ipywidgets.VBox):
 
     @property
     def frame(self) -> "pandas.DataFrame":
+        """The chosen cell's results, or all of them if no cell is chosen."""
         return self._chosen().to_frame()
 
     @property
     def call(self) -> str:
+        """The line of Python that opens the panel at the chosen cell."""
         arguments = [self._source]
         if len(self._grids) > 1:
             arguments.append(f"backend={self.controls['backend'].value!r}")
