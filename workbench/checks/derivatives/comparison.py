@@ -1,4 +1,4 @@
-"""A gradient against a numerical of its input: the verdict, and the evidence that a cause is fitted to."""
+"""A gradient against finite differences: the verdict, and the evidence that a cause is fitted to."""
 
 from functools import cached_property
 
