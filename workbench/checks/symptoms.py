@@ -1,10 +1,11 @@
 """What a failing check saw, as fields. `str` makes the message, and no code reads that."""
 
+import traceback
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from workbench.host.watch import ForeignCall
+from workbench.host.watch import ForeignCall, users_line
 from workbench.operations.operation import Spec
 
 Index: TypeAlias = tuple[int, ...]
@@ -39,22 +40,42 @@ class WrongEntry(NamedTuple):
 class WrongGradient(NamedTuple):
     against: str
     error: float
-    size: float | None
-    """That of the right gradient. None where finite differences see no change at all."""
+    size: float
+    """That of the right gradient."""
     resolution: float
     entry: WrongEntry | None = None
+    accuracy: float | None = None
+    """The `accuracy=` to suggest, where the error is like that of an iteration that was stopped early."""
 
     def __str__(self) -> str:
-        if self.size is None:
-            words = "it is not zero where finite differences show that f does not change"
-        else:
-            amount = (
-                f"{self.error / self.size:.2g} relative"
-                if self.size
-                else f"{self.error:.2g} where the gradient is zero"
-            )
-            words = f"error {amount} against {self.against}; this run resolves {self.resolution:.1g}"
-        return f"{words}\n{self.entry}" if self.entry else words
+        amount = (
+            f"{self.error / self.size:.2g} relative" if self.size else f"{self.error:.2g} where the gradient is zero"
+        )
+        lines = [f"error {amount} against {self.against}; this run resolves {self.resolution:.1g}"]
+        lines += [str(self.entry)] if self.entry else []
+        return "\n".join(lines + _suggestion(self.accuracy))
+
+
+class WrongValue(NamedTuple):
+    """An output differs from that of the user's reference."""
+
+    output: int
+    relative_error: float
+    entry: WrongEntry
+    accuracy: float | None = None
+
+    def __str__(self) -> str:
+        lines = [
+            f"output {self.output} differs from the reference's by {self.relative_error:.2g} relative",
+            str(self.entry),
+        ]
+        return "\n".join(lines + _suggestion(self.accuracy))
+
+
+def _suggestion(accuracy: float | None) -> list[str]:
+    return (
+        [f"if f is meant to be inexact, as an iterative solver is, say so: accuracy={accuracy:.0e}"] if accuracy else []
+    )
 
 
 class NonFinite(NamedTuple):
@@ -100,9 +121,16 @@ class WrongShape(NamedTuple):
 class Raised(NamedTuple):
     exception: str
     text: str
+    where: str = ""
+    """The innermost line of the user's own code."""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Raised":
+        frames = reversed(traceback.extract_tb(error.__traceback__))
+        return cls(type(error).__name__, str(error), users_line((x.filename, x.lineno, x.name) for x in frames))
 
     def __str__(self) -> str:
-        return f"it raised {self.exception}: {self.text}"
+        return f"it raised {self.exception}: {self.text}{self.where}"
 
 
 class TimedOut(NamedTuple):
@@ -129,7 +157,9 @@ class Crashed(NamedTuple):
         return (during if self.call else after) + (f"\nits last words: {self.last_words}" if self.last_words else "")
 
 
-Symptom: TypeAlias = OverLimit | WrongGradient | NonFinite | BrokenRule | WrongShape | Raised | TimedOut | Crashed
+Symptom: TypeAlias = (
+    OverLimit | WrongGradient | WrongValue | NonFinite | BrokenRule | WrongShape | Raised | TimedOut | Crashed
+)
 
 
 def as_index(axes: "tuple | np.ndarray") -> Index:

@@ -107,7 +107,7 @@ class Trial:
             raise EarlyVerdict(status, f"it ran out of memory: {error}") from error
         except Exception as error:
             cause = "kernel-fault" if isinstance(error, KernelError) else "error"
-            raise EarlyVerdict("fail", Raised(type(error).__name__, str(error)), Cause(cause)) from error
+            raise EarlyVerdict("fail", Raised.of(error), Cause(cause)) from error
         return result
 
     def sample(self) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """A check's verdict, and the causes that a failure may be given."""
 
+from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -38,6 +39,19 @@ class PartialCall(NamedTuple):
         return "with one cotangent at a time and None for the rest"
 
 
+class Variant(StrEnum):
+    """A further way in which `gradcheck` asks for a gradient, beside a random cotangent."""
+
+    ONES = "with a cotangent of ones"
+    OUTPUT = "with the output as its own cotangent"
+    ALIGNED = "with a cotangent whose terms all add up"
+    YOURS = "with your cotangents"
+    STRIDED = "with a strided cotangent"
+    SECOND_RUN = "when the backward pass is run a second time"
+    SHIFT = "along a step that is the same in every entry"
+    NEARBY = "at a point beside these inputs"
+
+
 class Verdict(NamedTuple):
     status: Status
     symptom: Symptom | str = ""
@@ -46,7 +60,8 @@ class Verdict(NamedTuple):
     ratio: float = np.nan
     limit: float = np.nan
     resolution: float = np.nan
-    partial: PartialCall | None = None
+    variant: PartialCall | Variant | None = None
+    """How the gradient was asked for, if not in the plainest way."""
 
     @property
     def cause_name(self) -> str | None:
@@ -54,7 +69,7 @@ class Verdict(NamedTuple):
 
     @property
     def message(self) -> str:
-        return f"{self.partial}, {self.symptom}" if self.partial else str(self.symptom)
+        return f"{self.variant}, {self.symptom}" if self.variant else str(self.symptom)
 
     def in_words(self) -> dict[str, Any]:
         """The fields of a report's `Result` that come from the verdict."""

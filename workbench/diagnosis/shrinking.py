@@ -10,7 +10,7 @@ from workbench.cases.case import Case
 from workbench.cases.neighbours import CaseSpec
 from workbench.cases.scope import Scope
 from workbench.checks.symptoms import Crashed, Raised, TimedOut, WrongResults, WrongShape
-from workbench.checks.verdict import Cause, Judged, Verdict
+from workbench.checks.verdict import Cause, Judged, PartialCall, Verdict
 from workbench.reports.result import Check
 
 Probe = Callable[[Case, Check], list[Judged]]
@@ -42,7 +42,7 @@ class Kind(NamedTuple):
 
     @classmethod
     def of(cls, verdict: Verdict) -> "Kind":
-        symptom, partial = verdict.symptom, verdict.partial is not None
+        symptom, partial = verdict.symptom, isinstance(verdict.variant, PartialCall)
         if isinstance(symptom, Raised):
             return cls("raised", symptom.exception, partial)
         if isinstance(symptom, (WrongResults, WrongShape)):

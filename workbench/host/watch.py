@@ -3,15 +3,19 @@
 import faulthandler
 import json
 import os
+import re
 import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
+
+from workbench.core.resources import PACKAGE
 
 ENTERED, LEFT = "\n@workbench entered ", "\n@workbench left"
 STDERR = 2
@@ -34,6 +38,15 @@ class ForeignCall(NamedTuple):
 
 class NotLoaded(Exception):
     """The worker could not import what a call refers to."""
+
+
+def users_line(frames: Iterable[tuple[str, Any, str]]) -> str:
+    """The first of these (file, line, function) that is neither ours nor an installed library's, in brackets."""
+    for file, line, function in frames:
+        if not file.startswith(str(PACKAGE)) and not re.search("/(lib/python|loky)|^<frozen", file):
+            # cloudpickle calls a notebook or a script <dynamic-code>.
+            return f" ({Path(file).name}, line {line}, in {function})".replace("<dynamic-code>, ", "")
+    return ""
 
 
 def detach(log: str, parent: int) -> int:

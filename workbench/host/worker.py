@@ -14,8 +14,7 @@ from typing import Any
 
 import cloudpickle
 
-from workbench.core.resources import PACKAGE
-from workbench.host.watch import ENTERED, LEFT, ForeignCall, NotLoaded, detach, serve
+from workbench.host.watch import ENTERED, LEFT, ForeignCall, NotLoaded, detach, serve, users_line
 
 WORDS_QUOTED = 300
 POLL_SECONDS = 0.05
@@ -38,12 +37,7 @@ class WorkerDied(Exception):
         self.how = (
             "" if code is None else f" with status {code[2]}" if code[1] in ("EXIT", "UNKNOWN") else f" by {code[1]}"
         )
-        self.where = ""
-        for file, line, function in re.findall(r'^  File "(.*)", line (\d+) in (.*)$', log, re.MULTILINE):
-            if not file.startswith(str(PACKAGE)) and not re.search("/(lib/python|loky)|^<frozen", file):
-                # cloudpickle calls a notebook or a script <dynamic-code>.
-                self.where = f" ({Path(file).name}, line {line}, in {function})".replace("<dynamic-code>, ", "")
-                break
+        self.where = users_line(re.findall(r'^  File "(.*)", line (\d+) in (.*)$', log, re.MULTILINE))
         said = re.split(f"Fatal Python error|{LEFT.strip()}", log)[0]
         lines = [line.strip() for line in said.splitlines() if re.search("[A-Za-z]{3}", line)]
         self.last_words = " ".join(lines[-3:])[-WORDS_QUOTED:]

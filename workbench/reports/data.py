@@ -42,6 +42,10 @@ class ReportData:
         status = overall_status(self.results)
         return "inconclusive" if self.partial and status != "fail" else status
 
+    def __bool__(self) -> bool:
+        """True only for a pass, so that `assert report` is a test."""
+        return self.status == "pass"
+
     @property
     def reason(self) -> str:
         """One sentence that gives the reason for the status."""

@@ -98,7 +98,7 @@ class Comparison:
         if self.wrong.any():
             worst = self._worst
             flat = not numerical.size[worst] or (numerical.sample.slopes.flat[:, worst].all() and self.got.any())
-            size, resolution = None if flat else float(numerical.size[worst]), float(self.resolutions[worst])
+            size, resolution = 0 if flat else float(numerical.size[worst]), float(self.resolutions[worst])
             symptom = WrongGradient("finite differences", float(self.errors[worst]), size, resolution)
             return Verdict("fail", symptom, Cause(), float(self.ratios[worst]), self.limit, resolution)
         if self.rough.any():

@@ -95,7 +95,7 @@ def _attempt(how: PartialCall, trial: Trial, outputs: tuple, cotangents: tuple, 
     try:
         return trial.backward(outputs, cotangents, needs)
     except EarlyVerdict as early:
-        early.verdict = early.verdict._replace(partial=how)
+        early.verdict = early.verdict._replace(variant=how)
         raise
 
 

@@ -53,6 +53,44 @@ class Slopes(NamedTuple):
     """Whether nothing but rounding moved it."""
     roughness: np.ndarray
     """0 where it is smooth, KINK or JUMP."""
+    swing: np.ndarray
+    """The steepest secant at any step: a scale for a slope that vanishes."""
+    terms: np.ndarray
+    """Each term's own slope. This is the directional derivative, of which `value` is the sum."""
+    finest_terms: np.ndarray
+    term_errors: np.ndarray
+    """How far each term's slope moves at the next finer step."""
+
+
+class Ladder(NamedTuple):
+    """What was measured, with a row for each step, coarsest first, and a column for each item."""
+
+    steps: np.ndarray
+    values: np.ndarray
+    """The extrapolated slopes. The first row has nothing to extrapolate from, and is NaN."""
+    odds: np.ndarray
+    evens: np.ndarray
+    """How far the odd and the even part of the change depart from what the coarser steps predict."""
+    sizes: np.ndarray
+    bends: np.ndarray
+    terms: list[np.ndarray]
+
+    def errors(self, magnitude: np.ndarray, eps: float) -> np.ndarray:
+        """The error of each step's slope. It is infinite for a step with too few finer ones behind it."""
+        floor = eps * (magnitude + np.nan_to_num(self.sizes))
+        worst_finer = np.maximum.accumulate(np.maximum(self.odds, self.evens)[::-1])[::-1]
+        errors = np.full(self.steps.shape, np.inf)
+        errors[:-1] = np.maximum(np.maximum(worst_finer[1:], floor[:-1]), self.odds[1:] * SHRINK / 2) / self.steps[:-1]
+        errors[:-1] = np.maximum(errors[:-1], abs(np.diff(self.values, axis=0)))
+        errors[-FINER_STEPS:] = np.inf
+        return np.where(np.isnan(errors), np.inf, errors)
+
+    def terms_at(self, rows: np.ndarray) -> np.ndarray:
+        """Each item's terms, from its own row."""
+        chosen = np.array(self.terms[rows[0]])
+        for row in np.unique(rows[rows != rows[0]]):
+            chosen[rows == row] = self.terms[row][rows == row]
+        return chosen
 
 
 KINK, JUMP = 1, 2
@@ -62,13 +100,16 @@ def norm(terms: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->i", terms, terms))
 
 
-def measure(change: Change, magnitude: np.ndarray, top: np.ndarray, eps: float) -> Slopes:
-    """Each item's slope, from steps that shrink until it is known well enough.
+def descend(
+    change: Change, magnitude: np.ndarray, top: np.ndarray, eps: float, good_enough: float = GOOD_ENOUGH
+) -> Ladder:
+    """Takes steps that shrink until each item's slope is known to the relative error `good_enough`.
 
     `magnitude` is the size of its terms, whose precision is `eps`. Its first step may be `top` times the usual one.
     """
-    floor, finest = eps * magnitude, min(2 * eps, 2.0**-14)
+    finest = min(2 * eps, 2.0**-14)
     rows: list[tuple[np.ndarray, ...]] = []
+    terms: list[np.ndarray] = []
     step = FIRST_STEP * float(top.max()) * SHRINK
     central = extrapolated = bend = np.full((1, 1), np.nan)
     while (step := step / SHRINK) >= finest:
@@ -78,37 +119,26 @@ def measure(change: Change, magnitude: np.ndarray, top: np.ndarray, eps: float) 
         central, bend = (up - down) / (2 * step), up + down
         extrapolated = central + (central - coarser[0]) / (SHRINK**2 - 1)  # Richardson: the h² term cancels
         odd, even = norm(extrapolated - coarser[1]) * step, norm(bend - coarser[2] / SHRINK**2) / 2
-        rows.append((np.full(len(floor), step), extrapolated.sum(axis=1), odd, even, norm(central), norm(bend)))
+        rows.append((np.full(len(top), step), extrapolated.sum(axis=1), odd, even, norm(central), norm(bend)))
+        terms.append(extrapolated)
         if len(rows) > FINER_STEPS + 1 and step < FIRST_STEP / SHRINK**FINER_STEPS:
-            steps, values, odds, evens, sizes, bends = np.array(rows).swapaxes(0, 1)
-            errors = _errors(steps, values, odds, evens, floor + eps * np.nan_to_num(sizes))
-            unmoved = (sizes[-FINER_STEPS - 2 :] + bends[-FINER_STEPS - 2 :] == 0).all(axis=0) & ~(sizes > 0).any(
-                axis=0
-            )
-            if ((errors <= GOOD_ENOUGH * sizes).any(axis=0) | unmoved).all():
+            ladder = _ladder(rows, terms)
+            changes = ladder.sizes + ladder.bends
+            unmoved = (changes[-FINER_STEPS - 2 :] == 0).all(axis=0) & ~(ladder.sizes > 0).any(axis=0)
+            if ((ladder.errors(magnitude, eps) <= good_enough * ladder.sizes).any(axis=0) | unmoved).all():
                 break
-    return _choose(np.array(rows).swapaxes(0, 1), magnitude, eps)
+    return _ladder(rows, terms)
 
 
-def _worst_from(departures: np.ndarray) -> np.ndarray:
-    """The largest departure at each step or any finer one."""
-    return np.maximum.accumulate(departures[::-1])[::-1]
+def _ladder(rows: list[tuple[np.ndarray, ...]], terms: list[np.ndarray]) -> Ladder:
+    steps, values, odds, evens, sizes, bends = np.array(rows).swapaxes(0, 1)
+    return Ladder(steps, values, odds, evens, sizes, bends, terms)
 
 
-def _errors(
-    steps: np.ndarray, values: np.ndarray, odds: np.ndarray, evens: np.ndarray, floor: np.ndarray
-) -> np.ndarray:
-    worst_finer = _worst_from(np.maximum(odds, evens))
-    errors = np.full(steps.shape, np.inf)
-    errors[:-1] = np.maximum(np.maximum(worst_finer[1:], floor[:-1]), odds[1:] * SHRINK / 2) / steps[:-1]
-    errors[:-1] = np.maximum(errors[:-1], abs(np.diff(values, axis=0)))
-    errors[-FINER_STEPS:] = np.inf
-    return np.where(np.isnan(errors), np.inf, errors)
-
-
-def _choose(ladder: np.ndarray, magnitude: np.ndarray, eps: float) -> Slopes:
-    (steps, values, odds, evens, sizes, bends), floor = ladder, eps * magnitude
-    items, all_errors = np.arange(len(floor)), _errors(steps, values, odds, evens, floor + eps * np.nan_to_num(sizes))
+def choose(ladder: Ladder, magnitude: np.ndarray, eps: float) -> Slopes:
+    """Each item's slope, at the step that serves it best."""
+    (steps, values, odds, evens, sizes, bends, _), floor = ladder, eps * magnitude
+    items, all_errors = np.arange(len(floor)), ladder.errors(magnitude, eps)
     frozen = sizes + bends == 0
     moved = (sizes + bends > 0).any(axis=0)
     errors = np.where(frozen & moved, np.inf, all_errors)
@@ -136,6 +166,7 @@ def _choose(ladder: np.ndarray, magnitude: np.ndarray, eps: float) -> Slopes:
     onset = np.where(frozen, 0, steps)[::-1][(~frozen[::-1]).argmax(axis=0), items]
     level = moved & frozen[-FINER_STEPS:].all(axis=0) & (onset > ROUNDING_STEPS)
     error, step, size = errors[best, items], steps[best, items], sizes[best, items]
+    terms = ladder.terms_at(best)
     return Slopes(
         values[best, items],
         error,
@@ -148,6 +179,10 @@ def _choose(ladder: np.ndarray, magnitude: np.ndarray, eps: float) -> Slopes:
         np.isfinite(sizes[-1]),
         np.isfinite(error) & ~(sizes * steps + bends > 100 * floor).any(axis=0),
         np.where(level, 0, _roughness(steps, departures, floor, finest_error)),
+        np.nan_to_num(sizes + bends / steps, posinf=0).max(axis=0),
+        terms,
+        np.where(level[:, None], 0, ladder.terms_at(finest)),
+        terms - ladder.terms_at(np.minimum(best + 1, len(steps) - 1)),
     )
 
 

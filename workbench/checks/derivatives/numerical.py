@@ -147,7 +147,11 @@ class NumericalGradient:
             return lambda steps: self._change(self._spread(steps) * v)
 
         rows = [
-            ladder.measure(changes(v), self.magnitude / self._unit, self._step_headroom, self.loss.working_eps)
+            ladder.choose(
+                ladder.descend(changes(v), self.magnitude / self._unit, self._step_headroom, self.loss.working_eps),
+                self.magnitude / self._unit,
+                self.loss.working_eps,
+            )
             for v in directions
         ]
         slopes = Slopes(*map(np.array, zip(*rows, strict=True)))
