@@ -8,7 +8,7 @@ comma := ,
 # A GPU machine may have no network: there, whichever Python has CuPy is used as it is.
 GPU_PYTHON ?= $(shell $(BIN)/python -c 'import cupy, pytest' 2>/dev/null && echo $(BIN)/python || echo $(PYTHON))
 
-.PHONY: report lab test test-slow dev docs benchmark-verdicts gpu-check cpu-benchmark gpu-benchmark
+.PHONY: report lab test test-slow dev docs benchmark-verdicts torch-operations gpu-check cpu-benchmark gpu-benchmark
 
 report: $(VENV)/installed$(CUDA)  ## verify every kernel and gradient, and write report.html
 	$(BIN)/workbench verify --report report.html
@@ -32,6 +32,9 @@ dev: $(VENV)/installed-dev$(CUDA)
 benchmark-verdicts: dev  ## planted faults, beside PyTorch's and JAX's checkers; needs both installed
 	$(BIN)/python -m benchmarks.verdicts --peers
 	$(BIN)/python -m benchmarks.verdicts --race
+
+torch-operations: dev  ## gradcheck on every operation that PyTorch holds right; needs PyTorch
+	$(BIN)/python -m benchmarks.torch_operations
 
 docs: dev  ## rewrite the table in docs/operations.md from the catalogue, and docs/api.md from the docstrings
 	$(BIN)/python -m tools.operations_table

@@ -16,7 +16,7 @@ import numpy as np
 from workbench import backends
 from workbench.backends import Backend
 from workbench.cases.case import Case
-from workbench.checks.runner import rehearse
+from workbench.checks.runner import dry_run
 from workbench.operations import catalogue
 
 try:
@@ -98,7 +98,7 @@ def rates(case: Case, inputs: tuple, gradient: bool) -> Iterator[float]:
 def main() -> None:
     cuda = backends.get("cuda")
     cases = [make_case(name, dtype, n) for name in OPERATIONS for dtype in DTYPES for n in ORDERS]
-    cuda.prepare([functools.partial(rehearse, case, ["gradient"]) for case in cases], None)
+    cuda.prepare([functools.partial(dry_run, case, ["gradient"]) for case in cases], None)
     source = cupy.random.random(2**26)
     target = cupy.empty_like(source)
     bandwidth = 2 * source.nbytes / milliseconds(lambda: cupy.copyto(target, source)) / 1e6

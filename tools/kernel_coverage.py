@@ -6,7 +6,7 @@ from workbench import backends
 from workbench.backends.kernels import KernelBackend
 from workbench.cases.case import Case
 from workbench.cases.plan import builtin_cases
-from workbench.checks.runner import rehearse
+from workbench.checks.runner import dry_run
 from workbench.host.kernel import Kernel
 from workbench.operations import catalogue
 from workbench.verification.verify import CHECKS
@@ -14,11 +14,11 @@ from workbench.verification.verify import CHECKS
 
 @functools.cache
 def kernels_by_case(backend_name: str, sizes: tuple[int, ...] | None = None) -> dict[Case, set[Kernel]]:
-    """At the full level, which takes a minute to rehearse, or at these sizes."""
+    """At the full level, which takes a minute to dry_run, or at these sizes."""
     backend = backends.get(backend_name)
     assert isinstance(backend, KernelBackend)
     return {
-        case: set(backend.kernels_for([functools.partial(rehearse, case, CHECKS)]))
+        case: set(backend.kernels_for([functools.partial(dry_run, case, CHECKS)]))
         for op in catalogue.operations()
         for case in builtin_cases(op, op.dtypes, "full", 0, sizes)
     }

@@ -14,7 +14,7 @@ from workbench.core.arrays import Array, MatrixList, Shape, cast, each, is_cupy,
 from workbench.core.errors import FactorizationError
 from workbench.operations.catalogue import OPERATIONS
 from workbench.operations.operation import Operation, Options
-from workbench.operations.request import Request, check_pivots, like_outputs, understand
+from workbench.operations.request import Request, check_pivots, like_outputs, parse_request
 
 _MOST_FORMS = 1024
 _KNOWN_FORMS: dict[tuple | None, "_Call"] = {}
@@ -43,6 +43,9 @@ class Function:
         """The record has `name`, `dtypes` and `cost`."""
         return getattr(self.operation, name)
 
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), "name", "dtypes", "cost"]
+
     def __reduce__(self) -> tuple:
         return type(self), (self.operation,)
 
@@ -63,9 +66,9 @@ class Function:
             backend, return_info = options.pop("backend", None), options.pop("return_info", False)
             if not isinstance(return_info, (bool, np.bool_)):
                 raise TypeError(f"return_info must be True or False, not {return_info!r}")
-            call = _Call.of(understand(op, bound.args, {**op.defaults, **options}), backend)
+            call = _Call.of(parse_request(op, bound.args, {**op.defaults, **options}), backend)
         request = call.request
-        call.admit(op.name, request.outputs, form)
+        call.check_fits(op.name, request.outputs, form)
         results, info = call.backend.evaluate(op, call.place(request.inputs, request.input_dtypes), request.options)
         return _unpacked(
             op, tuple(map(call.hand_back, results)), call.hand_back(info) if return_info else info, return_info
@@ -98,7 +101,7 @@ class Function:
                     raise TypeError(
                         f"{name} must be a tuple, as in vjp((a, b), (x,), (x_bar,)), not {type(value).__name__}"
                     )
-            call = _Call.of(request := understand(op, inputs, options), backend)
+            call = _Call.of(request := parse_request(op, inputs, options), backend)
             outputs = like_outputs("outputs", outputs, request)
             cotangents = like_outputs("cotangents", cotangents, request)
             kinds = [spec.dtype for spec in request.outputs]
@@ -118,7 +121,7 @@ class Function:
         as_given = all(
             y is not None and y.dtype == kind for y, kind in zip((*outputs, *cotangents), kinds * 2, strict=True)
         )
-        call.admit(f"{op.name}.vjp", unsummed, form if as_given and all(needs) and len(given) == count else None)
+        call.check_fits(f"{op.name}.vjp", unsummed, form if as_given and all(needs) and len(given) == count else None)
         placed = call.place(given, request.input_dtypes), call.place(outputs, kinds), call.place(cotangents, kinds)
         gradients: list[Array | None] = [None] * len(inputs)
         for place, gradient in enumerate(call.backend.pull_back(op, *placed, needs, request.options)):
@@ -140,7 +143,7 @@ class _Call(NamedTuple):
             return cls(request, backends.get(backend))
         return cls(request, backends.get("cuda") if request.on_gpu else backends.for_numpy())
 
-    def admit(self, name: str, results: Sequence[tuple[Shape, np.dtype]], form: tuple | None) -> None:
+    def check_fits(self, name: str, results: Sequence[tuple[Shape, np.dtype]], form: tuple | None) -> None:
         """Raises MemoryError if it cannot fit. Remembers its form if that needs nothing checked, converted or moved."""
         pairs = zip(self.request.inputs, self.request.input_dtypes, strict=True)
         copies = [(x.shape, kind) for x, kind in pairs if x.dtype != kind or is_cupy(x) != self.backend.on_gpu]
@@ -198,6 +201,11 @@ def _naming(name: str) -> Iterator[None]:
 
 __all__ = [operation.name for operation in OPERATIONS]
 globals().update({operation.name: Function(operation) for operation in OPERATIONS})
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
 
 if TYPE_CHECKING:
 

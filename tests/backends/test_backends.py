@@ -12,12 +12,12 @@ import workbench as wb
 from tests.support import planner
 from workbench import backends, ops
 from workbench.backends.emulator import EmulatorBackend
-from workbench.checks.runner import rehearse
+from workbench.checks.runner import dry_run
 
 
 def launches(name, n, batch, checks):
     case = planner(name, "float32").case((n, n, 1), (batch,))
-    return backends.get("emulator").kernels_for([functools.partial(rehearse, case, checks)])
+    return backends.get("emulator").kernels_for([functools.partial(dry_run, case, checks)])
 
 
 @pytest.mark.parametrize("n", [2, 32])

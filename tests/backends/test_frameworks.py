@@ -76,6 +76,9 @@ array, inv, wrong = jax.numpy.asarray, jax.numpy.linalg.inv, lambda x: 2 * x + j
 """,
     "paddle": """
 import paddle
+layer = wb.gradcheck(paddle.nn.Linear(3, 2), None, paddle.randn([4, 3]))
+assert [result.status for result in layer.results] == ['pass', 'inconclusive', 'inconclusive']
+wb.gradcheck(paddle.nn.functional.dropout, None, paddle.randn([4, 3], 'float64')).raise_on_failure()
 array, inv, wrong = paddle.to_tensor, paddle.linalg.inv, lambda x: 2 * x + x.detach()
 """,
 }

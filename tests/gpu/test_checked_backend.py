@@ -12,7 +12,7 @@ import workbench as wb
 from tests.support import OPERATIONS, names
 from workbench.backends.emulator import EmulatorBackend
 from workbench.cases.plan import builtin_cases
-from workbench.checks.runner import rehearse
+from workbench.checks.runner import dry_run
 from workbench.core.dtypes import COMPLEX64, FLOAT32
 from workbench.core.resources import KERNELS
 from workbench.verification.verify import CHECKS
@@ -35,7 +35,7 @@ def covering_cases():
         kinds = [dtype for dtype in op.dtypes if dtype in (FLOAT32, COMPLEX64) or op.name == "gemm"]
         cases = [case for case in builtin_cases(op, kinds, "quick", 0) if case.family_name == "random"]
         for case in sorted(cases, key=preference):
-            kernels = set(backend.kernels_for([functools.partial(rehearse, case, CHECKS)]))
+            kernels = set(backend.kernels_for([functools.partial(dry_run, case, CHECKS)]))
             if kernels - seen and all(map(all, case.shapes)):
                 seen |= kernels
                 chosen[case] = kernels

@@ -240,8 +240,8 @@ def test_a_function_that_takes_only_float32_and_its_twin():
     )
     assert (alone.status, twinned.status) == ("pass", "pass")
     assert twinned.resolution < alone.resolution / 5
-    unlike = only(wb.gradcheck(strict, inv_vjp, matrices("float32"), reference=lambda a: 2 * np.linalg.inv(a)))
-    assert (unlike.status, "reference differ" in unlike.message) == ("inconclusive", True)
+    unlike = wb.gradcheck(strict, inv_vjp, matrices("float32"), reference=lambda a: 2 * np.linalg.inv(a))
+    assert [(result.check, result.cause) for result in unlike.results] == [("forward", "scale"), ("gradient", "scale")]
 
 
 def test_several_inputs_and_outputs_with_integers_and_options():

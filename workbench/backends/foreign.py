@@ -145,7 +145,7 @@ def fetched(check: str, x: Any) -> np.ndarray | None:
         return None if x is None else as_numpy(x)
     except (TypeError, ValueError) as error:
         raise Malformed(
-            f"it returned {error} in place of {'an output' if check == 'forward' else 'a gradient'}"
+            f"it returned {error} in place of {'an output' if check == 'forward' else 'a ' + check}"
         ) from None
 
 

@@ -15,7 +15,7 @@ from workbench.cases.layouts import LAYOUTS
 from workbench.core import dtypes, limits
 from workbench.core.arrays import Shape, cast
 from workbench.operations import catalogue
-from workbench.operations.operation import Operation, Spec
+from workbench.operations.operation import Contract, Operation, Spec
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,16 +95,16 @@ class Case:
         return self.op.parse_options(self.written_options, self.dtype)
 
     @cached_property
-    def _contract(self) -> tuple[Shape, list[Spec]]:
+    def _contract(self) -> Contract:
         return self.op.contract(self.shapes, self.dtype, self.options)
 
     @property
     def batch(self) -> Shape:
-        return self._contract[0]
+        return self._contract.batch
 
     @property
     def output_specs(self) -> list[Spec]:
-        return self._contract[1]
+        return self._contract.outputs
 
     @property
     def input_specs(self) -> list[Spec]:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from workbench.checks.symptoms import as_index, first_marked
+from workbench.checks.symptoms import WrongEntry, as_index, first_marked
 from workbench.checks.trial import per_item
 from workbench.checks.verdict import Cause
 from workbench.core import dtypes
@@ -59,7 +59,7 @@ def fit(returned: np.ndarray, truth: Truth, rounds: Callable[[], bool] = lambda:
     cause = (_transformed(truth) or _confined(truth)) if truth.excess > CLEAR else None
     if cause is None and truth.relative_error < ROUNDING_UP_TO and rounds():
         digits = f"{truth.relative_error / dtypes.eps(returned.dtype):,.0f} times the ε of {returned.dtype}"
-        return Cause("precision", f"The error is small and without pattern, like rounding, but {digits}.")
+        return Cause("precision", f"The error is small and without pattern, like rounding, but {digits}.", "noise")
     return cause or Cause()
 
 
@@ -68,13 +68,16 @@ def _is_scaled(truth: Truth) -> bool:
     return truth.excess > CLEAR and np.isfinite(factor) and factor != 0 and truth.agrees(truth.got / factor)
 
 
+def scaled_by(factor: float) -> Cause:
+    digits = 3 + max(0, -int(np.floor(np.log10(abs(factor - 1) or 1))))
+    sign = " The sign is wrong." if abs(factor + 1) < 1e-3 else ""
+    return Cause("scale", f"It is the right answer times {factor:.{digits}g}.{sign}")
+
+
 def _transformed(truth: Truth) -> Cause | None:
     got = truth.got
     if _is_scaled(truth):
-        factor = truth.factor()
-        digits = 3 + max(0, -int(np.floor(np.log10(abs(factor - 1) or 1))))
-        sign = " The sign is wrong." if abs(factor + 1) < 1e-3 else ""
-        return Cause("scale", f"It is the right answer times {factor:.{digits}g}.{sign}")
+        return scaled_by(truth.factor())
     if dtypes.is_complex(got.dtype) and truth.agrees(got.conj()):
         return Cause("conjugate", "It is the conjugate of the right answer.")
     if got.ndim > 1 and got.shape[-1] == got.shape[-2]:
@@ -164,6 +167,10 @@ class Entries:
 
     def worst_entry(self) -> tuple[int, ...]:
         return as_index(np.unravel_index(abs(self.got - self._right).argmax(), self.got.shape))
+
+    def example(self) -> WrongEntry:
+        worst = self.worst_entry()
+        return WrongEntry(worst, self.got[worst], self._right[worst], is_worst=True)
 
     def wrong_items(self) -> np.ndarray | None:
         return clearly_wrong_items(self._errors, self._tolerance, self._sizes)

@@ -63,7 +63,7 @@ def differentiable_places(case: Case) -> list[int]:
     return [place for place, spec in enumerate(case.input_specs) if not dtypes.is_integer(spec.dtype)]
 
 
-def rehearse(case: Case, checks: Collection[Check], backend: Backend) -> None:
+def dry_run(case: Case, checks: Collection[Check], backend: Backend) -> None:
     """Makes the calls that `judge` would, on arrays of the right shapes that hold nothing."""
     inputs = tuple(np.empty(*spec) for spec in case.input_specs)
     outputs, _ = backend.forward(case.op, inputs, case.options)

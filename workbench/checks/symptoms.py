@@ -147,14 +147,14 @@ class Crashed(NamedTuple):
     """None if no call of foreign code was under way."""
     how: str
     where: str
-    last_words: str
+    last_output: str
 
     def __str__(self) -> str:
         during, after = (
             f"{self.call} ended the process{self.how}{self.where}",
             f"the process ended{self.how} after the call had returned",
         )
-        return (during if self.call else after) + (f"\nits last words: {self.last_words}" if self.last_words else "")
+        return (during if self.call else after) + (f"\nits last words: {self.last_output}" if self.last_output else "")
 
 
 Symptom: TypeAlias = (

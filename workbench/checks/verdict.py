@@ -20,8 +20,13 @@ CAUSES = (
 class Cause(NamedTuple):
     name: str = "unknown"
     evidence: str = ""
-    pattern: Literal["wrong diagonal", "one cotangent"] | None = None
+    pattern: Literal["wrong diagonal", "one cotangent", "noise"] | None = None
     """What was seen, where further diagnosis turns on it."""
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether nothing at all has been found."""
+        return self.name == "unknown" and not self.evidence
 
 
 class PartialCall(NamedTuple):

@@ -30,7 +30,7 @@ def diagnose(failures: Sequence[Failure], scope: Scope, probe: Probe) -> list[Fa
         cause, shares = diagnosis.conclude(fitted)
         alike = {place for place in waiting if place == example or shares(failures[place])}
         for place in alike:
-            revised[place] = failures[place].put_down_to(cause)
+            revised[place] = failures[place].with_cause(cause)._replace(finding=example)
         revised[example] = revised[example]._replace(smallest=diagnosis.smallest.id)
         waiting = [place for place in waiting if place not in alike]
     return revised
@@ -46,8 +46,8 @@ def credit_convention(failures: Sequence[Failure], convention: Convention, name:
         if judged and all(each.verdict.status == "pass" for each in judged):
             cause = Cause(name, f"{example.cause.evidence} {hint}" if example.cause.name == name else hint)
             for place, failure in enumerate(failures):
-                if failure.cause == example.cause:
-                    revised[place] = failure.put_down_to(cause)
+                if failure.finding == example.finding:
+                    revised[place] = failure.with_cause(cause)
     return revised
 
 
@@ -87,14 +87,14 @@ class Diagnosis(Shrinker):
         cause = self._name(own, reruns) if kind == "values" else own
         if own.name == "error" and self.example.family in ("permutation", "tiny-leading") and self._lacks_pivoting():
             cause = NO_PIVOTING
-        if cause == Cause():
+        if cause.is_blank:
             cause = own = Cause(evidence="No simple change makes it right.")
         evidence = " ".join(dict.fromkeys(filter(None, [cause.evidence, *(f.evidence for f in self.features)])))
 
         def shares(other: Failure) -> bool:
             if not (self._same_kind(other) and all(feature.present(other.spec) for feature in self.features)):
                 return False
-            if cause != own or kind != "values":
+            if cause is not own or kind != "values":
                 return True
             # The example's own pattern named the cause, so another clear pattern is another fault.
             theirs = other.cause.name

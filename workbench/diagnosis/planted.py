@@ -19,7 +19,8 @@ class Call(NamedTuple):
     cotangents: tuple
 
     def gradients(self, **changed: tuple) -> tuple:
-        return as_tuple(self.right(*self._replace(**changed)[1:]))  # type: ignore[arg-type]
+        call = self._replace(**changed)  # type: ignore[arg-type]
+        return as_tuple(self.right(call.inputs, call.outputs, call.cotangents))
 
 
 class Fault(NamedTuple):

@@ -59,12 +59,14 @@ class Failure(NamedTuple):
     verdict: Verdict
     smallest: str = ""
     """The id of the smallest case that fails in the same way, if this one has been shrunk."""
+    finding: int | None = None
+    """The place of the example whose cause it shares, once it has been diagnosed."""
 
     @property
     def cause(self) -> Cause:
         return self.verdict.cause or Cause()
 
-    def put_down_to(self, cause: Cause) -> "Failure":
+    def with_cause(self, cause: Cause) -> "Failure":
         return self._replace(verdict=self.verdict._replace(cause=cause))
 
 

@@ -1,8 +1,10 @@
 """The adapter for NumPy, which is also the base class of every other array library's adapter."""
 
+import random
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,41 @@ Backward = Callable[[Sequence[Array]], Callable[[], Gradients]]
 """Takes the cotangents of a recorded forward pass, and returns its backward pass, ready to be called."""
 
 
+class Node(NamedTuple):
+    """One level of a container."""
+
+    children: dict[str, Any]
+    """By a label such as "[0]" or ".weight"."""
+    rebuild: Callable[[list[Any]], Any]
+    stored: Callable[[np.ndarray], np.ndarray] | None = None
+    """For a sparse matrix, whose one child is its stored entries: picks those from a dense array of its shape."""
+
+
+class Captured:
+    """The arrays that a function reaches other than through its arguments, such as a model's parameters."""
+
+    def __init__(self) -> None:
+        self.parameters: dict[str, Array] = {}
+        """Those that take a gradient."""
+        self.constants: dict[str, Array] = {}
+        """Frozen parameters, and state such as running statistics."""
+        self.frozen: list[str] = []
+        """The names of the constants that are parameters, but do not require a gradient."""
+        self.unreachable: dict[str, str] = {}
+        """What could carry a gradient but cannot be moved, each with the reason."""
+
+    def holding(self, values: Sequence[Array]) -> AbstractContextManager[Any]:
+        """Returns a context in which the parameters, then the constants, have these values. All is put back after."""
+        return nullcontext()
+
+
+class Generator(NamedTuple):
+    """A source of random numbers."""
+
+    get_state: Callable[[], Any]
+    set_state: Callable[[Any], Any]
+
+
 class Library:
     """Moves arrays between NumPy and one array library, and gives access to that library's autodiff."""
 
@@ -26,6 +63,8 @@ class Library:
     uses_default_stream = True
     """Whether its work on a GPU goes to CUDA's default stream, where CuPy's events can time it."""
     has_autodiff = False
+    marks_arrays = False
+    """Whether each of its arrays says if autodiff follows it."""
     conjugates_gradients = False
     """Whether its own complex cotangents and gradients are the conjugates of ours."""
 
@@ -65,8 +104,30 @@ class Library:
         """Returns a context in which neither 64-bit types nor matrix products are narrowed, on the chosen device."""
         return nullcontext()
 
-    def in_double(self, function: Callable[..., Any]) -> Callable[..., Any] | None:
-        """Returns a copy of a model with its weights in double precision, or None for any other function."""
+    @staticmethod
+    def node_of(x: Any) -> Node | None:
+        """Returns the parts of x, if it is one of this library's own containers."""
+        return None
+
+    def dense(self, x: Any) -> Any:
+        """Returns a sparse array as a dense one, in a way that autodiff can follow, and anything else as it is."""
+        return x
+
+    def generators(self, arguments: Iterable[Any]) -> list[Generator]:
+        """Returns those that a function of these arguments may draw from."""
+        own = [x.bit_generator for x in arguments if isinstance(x, np.random.Generator)]
+        return [
+            Generator(random.getstate, random.setstate),
+            Generator(np.random.get_state, np.random.set_state),
+            *(Generator(partial(getattr, bits, "state"), partial(setattr, bits, "state")) for bits in own),
+        ]
+
+    def capture(self, call: Callable[[], tuple], f: Any, arguments: Sequence[Any]) -> Captured:
+        """Finds what `call`, which runs f on copies of these arguments, reaches besides them."""
+        return Captured()
+
+    def tracks(self, x: Any) -> bool | None:
+        """Returns whether autodiff follows this array, or None if the library's arrays do not say."""
         return None
 
     def differentiate(
@@ -78,6 +139,22 @@ class Library:
     ) -> Gradients:
         """Returns the VJP by autodiff, in our complex convention. None is a zero cotangent or a zero gradient."""
         raise NotImplementedError(f"{self.name} has no autodiff")
+
+    def differentiate_twice(
+        self, function: Function, inputs: Sequence[Array], cotangents: Sequence[Array], needs: Sequence[bool]
+    ) -> Gradients:
+        """Returns the VJP from a second backward pass over one forward pass."""
+        return self.differentiate(function, inputs, cotangents, needs)
+
+    def traced_gradients(
+        self, function: Function, inputs: Sequence[Array], cotangents: Sequence[Array], needs: Sequence[bool]
+    ) -> Gradients:
+        """Returns the VJP in a way that autodiff can follow, for second derivatives."""
+        raise NotImplementedError(f"gradcheck has no second order for {self.name}")
+
+    def push_forward(self, function: Function, inputs: Sequence[Array], tangents: Sequence[Array]) -> Gradients:
+        """Returns the JVP by autodiff. None is a zero tangent."""
+        raise NotImplementedError(f"gradcheck has no forward mode for {self.name}")
 
     def record(self, function: Function, inputs: Sequence[Array], needs: Sequence[bool]) -> tuple[tuple, Backward]:
         """Runs the forward pass and returns its outputs, with a backward pass that can be timed alone, many times.

@@ -11,7 +11,7 @@ import numpy as np
 from workbench.core import dtypes
 from workbench.core.arrays import Array
 from workbench.core.errors import BackendUnavailable
-from workbench.frameworks.base import Backward, DeviceKind, Function, Gradients, Library, in_places
+from workbench.frameworks.base import Backward, DeviceKind, Function, Gradients, Library, Node, in_places
 
 CALLS_REMEMBERED = 200
 """The compiled programs are dropped after this many calls, since each shape's program takes megabytes."""
@@ -39,6 +39,15 @@ class JaxLibrary(Library):
     def device(self) -> str:
         place = self.place or self.module.devices()[0]
         return "the CPU" if place.platform == "cpu" else place.device_kind
+
+    @staticmethod
+    def node_of(x: Any) -> Node | None:
+        from jax import tree_util
+
+        pairs, nesting = tree_util.tree_flatten_with_path(x, is_leaf=lambda part: part is not x)
+        if len(pairs) == 1 and pairs[0][1] is x:
+            return None
+        return Node({tree_util.keystr(path): child for path, child in pairs}, nesting.unflatten)
 
     def array(self, x: np.ndarray) -> Array:
         return self.module.device_put(np.array(x), self.place)
@@ -89,6 +98,22 @@ class JaxLibrary(Library):
         _, pull_back = self.module.vjp(of_needed, *itertools.compress(inputs, needs))
         gradients = pull_back([y_bar.conj() for y_bar in cotangents if y_bar is not None])
         return in_places([x_bar.conj() for x_bar in gradients], needs)
+
+    def traced_gradients(
+        self, function: Function, inputs: Sequence[Array], cotangents: Sequence[Array], needs: Sequence[bool]
+    ) -> Gradients:
+        return self.differentiate(function, inputs, cotangents, needs)
+
+    def push_forward(self, function: Function, inputs: Sequence[Array], tangents: Sequence[Array]) -> Gradients:
+        moving = [tangent is not None for tangent in tangents]
+
+        def of_moving(*values: Array) -> tuple:
+            given = iter(values)
+            return function(*(next(given) if moves else x for x, moves in zip(inputs, moving, strict=True)))
+
+        primals, steps = (tuple(itertools.compress(group, moving)) for group in (inputs, tangents))
+        pushed = self.module.jvp(of_moving, primals, steps)[1]
+        return tuple(None if y is None or y.dtype == self.module.dtypes.float0 else y for y in pushed)
 
     def record(self, function: Function, inputs: Sequence[Array], needs: Sequence[bool]) -> tuple[tuple, Backward]:
         jax = self.module

@@ -33,12 +33,12 @@ def kind_of(x: Any) -> str:
 
 
 def as_numpy(x: Any) -> np.ndarray:
-    """Converts an array of any library, or a number. Raises TypeError for anything else."""
+    """Converts an array of any library, dense or sparse, or a number. Raises TypeError for anything else."""
     kind = kind_of(x)
     if kind in FRAMEWORKS:
         return library_class(kind)(x).numpy(x)
     try:
-        array = np.asarray(to_numpy(x))
+        array = np.asarray(to_numpy(x.toarray() if hasattr(x, "toarray") else x))
     except ValueError:
         array = np.asarray(None)
     if array.dtype.kind in "OUSMm":  # objects, text and times

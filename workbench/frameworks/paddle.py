@@ -2,13 +2,14 @@
 
 import itertools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from workbench.core import dtypes
 from workbench.core.arrays import Array
-from workbench.frameworks.base import DeviceKind, Function, Gradients, Library
+from workbench.frameworks.base import Captured, DeviceKind, Function, Generator, Gradients, Library
 
 
 class PaddleLibrary(Library):
@@ -38,6 +39,17 @@ class PaddleLibrary(Library):
     def numpy(self, x: Array) -> np.ndarray:
         values = x.numpy()
         return values.view(dtypes.BFLOAT16) if x.dtype == self.module.bfloat16 else values
+
+    def generators(self, arguments: Iterable[Any]) -> list[Generator]:
+        return [*super().generators(arguments), Generator(self.module.get_rng_state, self.module.set_rng_state)]
+
+    def capture(self, call: Callable[[], tuple], f: Any, arguments: Sequence[Any]) -> Captured:
+        captured = Captured()
+        for layer in (getattr(f, "__self__", f), *arguments):
+            for name, parameter in layer.named_parameters() if isinstance(layer, self.module.nn.Layer) else ():
+                if not parameter.stop_gradient:
+                    captured.unreachable[name] = "a Paddle layer's parameters cannot be moved; pass them as inputs"
+        return captured
 
     def differentiate(
         self,

@@ -1,8 +1,8 @@
 """The adapter for PyTorch's tensors and autograd."""
 
-import copy
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,22 @@ import numpy as np
 from workbench.core import dtypes
 from workbench.core.arrays import Array
 from workbench.core.errors import BackendUnavailable
-from workbench.frameworks.base import Backward, DeviceKind, Function, Gradients, Library, in_places
+from workbench.frameworks.base import (
+    Backward,
+    Captured,
+    DeviceKind,
+    Function,
+    Generator,
+    Gradients,
+    Library,
+    Node,
+    in_places,
+)
 
 
 class TorchLibrary(Library):
     name = "torch"
-    has_autodiff = True
+    has_autodiff = marks_arrays = True
     layouts = ("contiguous", "fortran", "column-major", "batch-swapped", "sliced", "zero-stride", "offset")
 
     def __init__(self, like: Array = None, device: DeviceKind | None = None) -> None:
@@ -46,17 +56,41 @@ class TorchLibrary(Library):
         return tensor.as_strided((span,), (1,)).to(self.place).as_strided(tensor.shape, tensor.stride())
 
     def numpy(self, x: Array) -> np.ndarray:
+        x = self.dense(x)
         if x.dtype == self.module.bfloat16:
             return x.detach().view(self.module.int16).numpy(force=True).view(dtypes.BFLOAT16)
         return x.numpy(force=True)
 
-    def in_double(self, function: Callable[..., Any]) -> Callable[..., Any] | None:
-        if not isinstance(function, self.module.nn.Module):
+    @staticmethod
+    def node_of(x: Any) -> Node | None:
+        import torch
+        from torch.utils import _pytree as pytree
+
+        if isinstance(x, torch.Tensor):
+            return None if x.layout == torch.strided else _sparse_node(x)
+        children, spec = pytree.tree_flatten(x, is_leaf=lambda part: part is not x)
+        if spec.is_leaf():
             return None
-        try:
-            return copy.deepcopy(function).double()
-        except (RuntimeError, TypeError):  # not every module can be copied
-            return None
+        return Node(
+            {f"[{k}]": child for k, child in enumerate(children)}, lambda items: pytree.tree_unflatten(items, spec)
+        )
+
+    def dense(self, x: Any) -> Any:
+        return x.to_dense() if isinstance(x, self.module.Tensor) and x.layout != self.module.strided else x
+
+    def generators(self, arguments: Iterable[Any]) -> list[Generator]:
+        torch, arguments = self.module, list(arguments)
+        own = [torch.default_generator, *(x for x in arguments if isinstance(x, torch.Generator))]
+        own += torch.cuda.default_generators if self.place.type == "cuda" else ()
+        return super().generators(arguments) + [Generator(each.get_state, each.set_state) for each in own]
+
+    def capture(self, call: Callable[[], tuple], f: Any, arguments: Sequence[Any]) -> Captured:
+        from workbench.frameworks.torch_models import CapturedTensors
+
+        return CapturedTensors(call, f, arguments)
+
+    def tracks(self, x: Any) -> bool | None:
+        return x.requires_grad if isinstance(x, self.module.Tensor) else None
 
     def differentiate(
         self,
@@ -68,6 +102,38 @@ class TorchLibrary(Library):
         leaves, outputs = self._forward(function, inputs, needs)
         backward = self._backward(leaves, outputs, cotangents, needs, allow_unused=True)
         return backward() if backward else (None,) * len(inputs)
+
+    def differentiate_twice(
+        self, function: Function, inputs: Sequence[Array], cotangents: Sequence[Array], needs: Sequence[bool]
+    ) -> Gradients:
+        leaves, outputs = self._forward(function, inputs, needs)
+        gradients: Gradients = (None,) * len(inputs)
+        for _ in range(2):
+            # A backward pass may write into its cotangents, so each has its own.
+            copies = [None if y_bar is None else y_bar.clone() for y_bar in cotangents]
+            if backward := self._backward(leaves, outputs, copies, needs, allow_unused=True, retain_graph=True):
+                gradients = backward()
+        return gradients
+
+    def traced_gradients(
+        self, function: Function, inputs: Sequence[Array], cotangents: Sequence[Array], needs: Sequence[bool]
+    ) -> Gradients:
+        for x in itertools.compress(inputs, needs):
+            x.requires_grad_()  # in place, since a detached copy would lose its tangent
+        leaves, outputs = self._forward(function, inputs, needs)
+        backward = self._backward(leaves, outputs, cotangents, needs, allow_unused=True, create_graph=True)
+        return tuple(map(self.dense, backward())) if backward else (None,) * len(inputs)
+
+    def push_forward(self, function: Function, inputs: Sequence[Array], tangents: Sequence[Array]) -> Gradients:
+        torch, dual = self.module, self.module.autograd.forward_ad
+        with dual.dual_level():
+            with torch.no_grad():
+                for x, tangent in zip(inputs, tangents, strict=True):
+                    if tangent is not None:  # in place, so that it reaches a captured parameter too
+                        x.copy_(dual.make_dual(x.detach().clone(), tangent))
+            return tuple(
+                dual.unpack_dual(y).tangent if isinstance(y, torch.Tensor) else None for y in function(*inputs)
+            )
 
     def record(self, function: Function, inputs: Sequence[Array], needs: Sequence[bool]) -> tuple[tuple, Backward]:
         leaves, outputs = self._forward(function, inputs, needs)
@@ -82,7 +148,11 @@ class TorchLibrary(Library):
     def _forward(self, function: Function, inputs: Sequence[Array], needs: Sequence[bool]) -> tuple[list[Array], tuple]:
         """Returns the leaves of the graph, one for each input that needs a gradient, and the outputs."""
         torch = self.module
-        given = [x.detach().requires_grad_() if needed else x for x, needed in zip(inputs, needs, strict=True)]
+        # One that is followed already is a captured parameter, or an input of the gradient that is being traced.
+        given = [
+            x.detach().requires_grad_() if needed and not x.requires_grad else x
+            for x, needed in zip(inputs, needs, strict=True)
+        ]
         with torch.enable_grad():
             copies = [x.clone() if isinstance(x, torch.Tensor) else x for x in given]
             try:
@@ -96,9 +166,32 @@ class TorchLibrary(Library):
     ) -> Callable[[], Gradients] | None:
         """Returns the backward pass, or None if no output with a cotangent depends on the leaves."""
         pairs = [
-            (y, y_bar) for y, y_bar in zip(outputs, cotangents, strict=True) if y_bar is not None and y.requires_grad
+            (y, y_bar) for y, y_bar in zip(outputs, cotangents, strict=True) if y_bar is not None and self.tracks(y)
         ]
         if not pairs:
             return None
         ends, seeds = zip(*pairs, strict=True)
         return lambda: in_places(self.module.autograd.grad(ends, leaves, seeds, **flags), needs)
+
+
+def _sparse_node(x: Array) -> Node:
+    import torch
+
+    if x.layout == torch.sparse_coo:
+        x = x.coalesce()
+        build = partial(torch.sparse_coo_tensor, x.indices(), size=x.shape, is_coalesced=True)
+    else:
+        by_rows = x.layout in (torch.sparse_csr, torch.sparse_bsr)
+        indices = (x.crow_indices(), x.col_indices()) if by_rows else (x.ccol_indices(), x.row_indices())
+        build = partial(torch.sparse_compressed_tensor, *indices, size=x.shape, layout=x.layout)
+    values = x.values()
+
+    def stored(dense: np.ndarray) -> np.ndarray:
+        if dense.shape != x.shape:
+            return dense
+        # Numbering the stored entries shows where each lies, in any layout.
+        numbers = torch.arange(1, values.numel() + 1, dtype=torch.float64, device=x.device).reshape(values.shape)
+        places = build(numbers).to_dense().numpy(force=True).ravel()
+        return dense.ravel()[np.argsort(places)[places.size - values.numel() :]].reshape(values.shape)
+
+    return Node({"": values}, lambda items: build(items[0]), stored)

@@ -1,56 +1,89 @@
-"""Arrays nested in tuples, lists and dicts, as a model's parameters are."""
+"""Arrays nested in containers, as a model's parameters are: tuples, lists, dicts, pytrees and sparse matrices."""
 
+import copy
 import numbers
+import sys
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 
-def _branches(x: Any) -> list[tuple[Any, Any]] | None:
-    """Returns x's keys and items, or None for a leaf. A list of numbers is a leaf, since it stands for an array."""
+from workbench.frameworks.base import Node
+from workbench.frameworks.libraries import FRAMEWORKS, as_numpy, library_class
+
+
+class Tree:
+    """The nesting of a value, apart from its leaves."""
+
+    def __init__(self, x: Any, name: str = "", *, open_sparse: bool = True) -> None:
+        """With `open_sparse`, a sparse matrix's leaf is its stored entries. Without, it is the matrix itself."""
+        node = _node_of(x)
+        self._node = None if node and node.stored and not open_sparse else node
+        self._kind = type(x).__name__
+        pairs = self._node.children.items() if self._node else ()
+        self._branches = [Tree(child, name + label, open_sparse=open_sparse) for label, child in pairs]
+        self.leaves: list[tuple[str, Any]] = (
+            [leaf for branch in self._branches for leaf in branch.leaves] if self._node else [(name, x)]
+        )
+        """Each with its path, written as Python would index it."""
+
+    def rebuilt(self, values: Iterator[Any]) -> Any:
+        """Returns the values, nested as the leaves were."""
+        return self._node.rebuild([branch.rebuilt(values) for branch in self._branches]) if self._node else next(values)
+
+    def matching(self, x: Any) -> list[Any]:
+        """Returns the leaves of x, which is nested alike, or raises ValueError. None may stand for a branch."""
+        if self._node is None or x is None:
+            return [x] * len(self.leaves)
+        if self._node.stored:
+            return [self._node.stored(as_numpy(x))]
+        other = _node_of(tuple(x) if isinstance(x, list) or (isinstance(x, np.ndarray) and x.ndim) else x)
+        labels = list(self._node.children)
+        if (
+            other is None
+            or len(other.children) != len(labels)
+            or (isinstance(x, dict) and set(other.children) != set(labels))
+        ):
+            raise ValueError(
+                f"it returned a {type(x).__name__} for a {self._kind} of {len(labels)}, whose nesting differs"
+            )
+        by_label = set(other.children) == set(labels)
+        children = [other.children[label] for label in labels] if by_label else other.children.values()
+        return [leaf for branch, child in zip(self._branches, children, strict=True) for leaf in branch.matching(child)]
+
+
+def _node_of(x: Any) -> Node | None:
+    """Returns None for a leaf. A list of numbers is one, since it stands for an array."""
+    if x is None or isinstance(x, (np.ndarray, numbers.Number, str)):
+        return None
     if isinstance(x, dict):
-        return list(x.items())
+        return Node({f"[{key!r}]": item for key, item in x.items()}, lambda items: _dict_like(x, items))
     if isinstance(x, tuple) or (isinstance(x, list) and not _is_numbers(x)):
-        return list(enumerate(x))
-    return None
+        rebuild = (lambda items: type(x)(*items)) if hasattr(x, "_fields") else type(x)
+        return Node({f"[{place}]": item for place, item in enumerate(x)}, rebuild)
+    if hasattr(x, "tocoo"):
+        return _scipy_sparse(x)
+    # Whoever holds one of a framework's containers has imported that framework.
+    nodes = (library_class(name).node_of(x) for name in FRAMEWORKS if name in sys.modules and not isinstance(x, list))
+    return next(filter(None, nodes), None)
 
 
 def _is_numbers(x: Any) -> bool:
     return all(map(_is_numbers, x)) if isinstance(x, list) else isinstance(x, numbers.Number)
 
 
-def leaves(x: Any, name: str = "") -> list[tuple[str, Any]]:
-    """Returns each leaf with its path, written as Python would index it."""
-    branches = _branches(x)
-    return (
-        [(name, x)]
-        if branches is None
-        else [leaf for key, item in branches for leaf in leaves(item, f"{name}[{key!r}]")]
-    )
+def _dict_like(like: dict, items: list[Any]) -> dict:
+    rebuilt = copy.copy(like)
+    for key, item in zip(like, items, strict=True):
+        rebuilt[key] = item
+    return rebuilt
 
 
-def rebuilt(like: Any, values: Iterator[Any]) -> Any:
-    """Returns the values, nested as the leaves of `like` are."""
-    branches = _branches(like)
-    if branches is None:
-        return next(values)
-    items = {key: rebuilt(item, values) for key, item in branches}
-    if isinstance(like, dict):
-        return items
-    return type(like)(*items.values()) if hasattr(like, "_fields") else type(like)(items.values())
-
-
-def leaves_like(like: Any, x: Any) -> list[Any]:
-    """Returns the leaves of x, or raises ValueError if it is not nested as `like` is. None may stand for a branch."""
-    branches = _branches(like)
-    if branches is None:
-        return [x]
-    if x is None:
-        return [None] * len(leaves(like))
-    try:
-        if len(x) == len(like):
-            return [leaf for key, item in branches for leaf in leaves_like(item, x[key])]
-    except (TypeError, LookupError):
-        pass
-    raise ValueError(
-        f"it returned a {type(x).__name__} for a {type(like).__name__} of {len(like)}, whose nesting differs"
+def _scipy_sparse(x: Any) -> Node:
+    entries = x.tocoo(copy=True)
+    entries.sum_duplicates()
+    return Node(
+        {"": entries.data},
+        lambda items: type(entries)((items[0], entries.coords), x.shape, copy=True).asformat(x.format),
+        lambda dense: dense[entries.coords] if dense.shape == x.shape else dense,
     )

@@ -54,16 +54,17 @@ def detach(log: str, parent: int) -> int:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform != "win32":
         os.setsid()
-        threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+        threading.Thread(target=_follow, args=(parent, log), daemon=True).start()
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), STDERR)
     faulthandler.enable(STDERR, all_threads=False)
     return os.getpid()
 
 
-def _follow(parent: int) -> None:
+def _follow(parent: int, log: str) -> None:
     """Ends this worker when its parent has gone, since a parent that is killed cannot."""
     while os.getppid() == parent:
         time.sleep(0.5)
+    Path(log).unlink(missing_ok=True)
     os.killpg(0, signal.SIGKILL)
 
 

@@ -22,6 +22,10 @@ POLL_SECONDS = 0.05
 ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(2**60), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
+class CannotSend(TypeError, ValueError):
+    """The function cannot be pickled. `verify` has raised the one base for that, and the panels the other."""
+
+
 class WorkerDied(Exception):
     """An exit report, read from the worker's log and from what loky and faulthandler say."""
 
@@ -40,7 +44,7 @@ class WorkerDied(Exception):
         self.where = users_line(re.findall(r'^  File "(.*)", line (\d+) in (.*)$', log, re.MULTILINE))
         said = re.split(f"Fatal Python error|{LEFT.strip()}", log)[0]
         lines = [line.strip() for line in said.splitlines() if re.search("[A-Za-z]{3}", line)]
-        self.last_words = " ".join(lines[-3:])[-WORDS_QUOTED:]
+        self.last_output = " ".join(lines[-3:])[-WORDS_QUOTED:]
 
 
 def pack(value: Any, by_value: Iterable[Callable[..., Any]], advice: str) -> bytes:
@@ -52,7 +56,7 @@ def pack(value: Any, by_value: Iterable[Callable[..., Any]], advice: str) -> byt
     try:
         return cloudpickle.dumps(value)
     except Exception as error:
-        raise TypeError(f"the function cannot be sent to a worker process ({error}). {advice}") from error
+        raise CannotSend(f"the function cannot be sent to a worker process ({error}). {advice}") from error
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)

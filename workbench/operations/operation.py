@@ -33,6 +33,11 @@ class Spec(NamedTuple):
     dtype: np.dtype
 
 
+class Contract(NamedTuple):
+    batch: Shape
+    outputs: list[Spec]
+
+
 class Cost(NamedTuple):
     flops: float
     """Real floating-point operations in the forward pass."""
@@ -91,7 +96,7 @@ class Operation(Step):
     def batches(self, shapes: Sequence[Shape], options: Options) -> list[Shape]:
         return [shape[: len(shape) - rank] for shape, rank in zip(shapes, self.ranks(shapes, options), strict=True)]
 
-    def contract(self, shapes: Sequence[Shape], dtype: np.dtype, options: Options) -> tuple[Shape, list[Spec]]:
+    def contract(self, shapes: Sequence[Shape], dtype: np.dtype, options: Options) -> Contract:
         """The batch's shape and the outputs, for parsed options. Raises for a call that makes no sense."""
         cores = []
         for operand, shape, rank in zip(self.operands, shapes, self.ranks(shapes, options), strict=False):
@@ -107,7 +112,7 @@ class Operation(Step):
             batch = broadcast_shapes(*self.batches(shapes, options))
         except ValueError as error:
             raise ValueError(f"the batch {error}") from None
-        return batch, [Spec(batch + result.shape, result.dtype) for result in results]
+        return Contract(batch, [Spec(batch + result.shape, result.dtype) for result in results])
 
     def operand_dtypes(self, dtype: np.dtype) -> list[np.dtype]:
         roles = {

@@ -21,7 +21,7 @@ class Request(NamedTuple):
     on_gpu: bool
 
 
-def understand(op: Operation, operands: Sequence[Any], options: Options) -> Request:
+def parse_request(op: Operation, operands: Sequence[Any], options: Options) -> Request:
     """Raises TypeError or ValueError, with the cause, for a call that makes no sense."""
     if not op.required_operands <= len(operands) <= len(op.operands):
         expected = ", ".join(operand.name for operand in op.operands)

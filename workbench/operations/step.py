@@ -26,7 +26,8 @@ class Step(ABC):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """One of ours is the same object in every process. Any other travels whole."""
-        return (_named, (self.name,)) if STEPS.get(self.name) is self else super().__reduce_ex__(protocol)
+        is_ours = STEPS.get(self.name) is self and type(self).__module__.startswith(__package__)
+        return (_named, (self.name,)) if is_ours else super().__reduce_ex__(protocol)
 
     @abstractmethod
     def reference(self, *inputs: Any, **options: Any) -> tuple[Array, ...]:

@@ -1,5 +1,6 @@
-"""`gradcheck`."""
+"""`gradcheck`: from its arguments to a report."""
 
+import numbers
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -9,16 +10,28 @@ import numpy as np
 
 from workbench.backends.claims import Convention
 from workbench.backends.user.backend import name_of
-from workbench.checks.derivatives import any_function
 from workbench.checks.derivatives import structure as structures
-from workbench.checks.derivatives.loss import Loss
-from workbench.checks.derivatives.subject import CALL, Subject, is_floating
-from workbench.checks.verdict import EarlyVerdict, Verdict
+from workbench.checks.derivatives.any_function import Mode
+from workbench.checks.derivatives.arguments import CALL, is_floating
+from workbench.checks.derivatives.loss import Settings
+from workbench.checks.derivatives.subject import Subject
+from workbench.checks.verdict import Verdict
+from workbench.core import dtypes
 from workbench.core.arguments import integer, listed, require_kind
-from workbench.diagnosis.gradients import CauseFinder
+from workbench.core.arrays import cast
+from workbench.frameworks.libraries import as_numpy, as_tuple
 from workbench.reports.report import Report
 from workbench.reports.result import Result
 from workbench.verification import provenance
+from workbench.verification.differentiable import named_places, select
+from workbench.verification.orders import Plan, Question, first_order, second_order
+
+QUALIFIERS = {
+    ("reverse", 1): "",
+    ("forward", 1): " (forward mode)",
+    ("reverse", 2): " (second order)",
+    ("forward", 2): " (second order, forward mode)",
+}
 
 
 def gradcheck(
@@ -26,114 +39,163 @@ def gradcheck(
     vjp: Callable[..., Any] | None,
     *inputs: Any,
     options: Mapping[str, Any] | None = None,
-    wrt: int | Sequence[int] | None = None,
+    wrt: int | str | Sequence[int | str] | None = None,
     structure: Mapping[int, str] | None = None,
     reference: Callable[..., Any] | None = None,
     arrays: str | None = None,
     convention: Convention | None = None,
     seed: int = 0,
+    modes: str | Sequence[str] | None = None,
+    jvp: Callable[..., Any] | None = None,
+    order: int = 1,
+    cotangents: Any = None,
+    accuracy: float | None = None,
 ) -> Report:
-    """Checks the gradient of any function at these inputs, against finite differences, and returns the report.
+    """Checks the derivatives of any function at these inputs against finite differences, and returns the report.
 
-    f: `f(*inputs, **options)` gives an array or a tuple of them.
+    The report is true only if it is a pass, so `assert wb.gradcheck(...)` is a test.
+
+    f: `f(*inputs, **options)` gives an array, or arrays in any container. It may be a model, with parameters.
     vjp: `vjp(inputs, outputs, cotangents, **options)` gives a gradient for each input, None for an integer one.
         If it is None, f is checked against the autodiff of PyTorch, JAX or Paddle.
-    wrt: the places of the inputs to check; by default every floating-point array.
-    structure: by place, "hermitian", "symmetric", "lower", "upper" or "triangular". Steps then keep to it.
-    reference: a float64 twin of f, for an f that cannot run in float64 itself.
-    arrays: what f and vjp take: "numpy", "cupy", "torch", "jax" or "paddle"; by default the inputs' own kind.
-    convention: of complex gradients, and of the gradient of a Hermitian input.
+    wrt: the inputs or parameters to check, by place or by name; by default all that could carry a gradient.
+    structure: for an input's place, "hermitian", "symmetric", "lower", "upper" or "triangular". Steps then keep to it.
+    reference: a float64 twin of f. Finite differences are taken of it, and f's own results must agree with its.
+    arrays: what f and the rules take: "numpy", "cupy", "torch", "jax" or "paddle"; by default the inputs' own kind.
+    convention: how your complex gradients, and your gradient of a Hermitian input, differ from ours.
+    modes: "reverse", "forward" or both. By default reverse with a vjp or autodiff, and forward with a jvp.
+    jvp: `jvp(inputs, outputs, tangents, **options)` gives a tangent for each output.
+        If it is None, forward mode is that of PyTorch or JAX.
+    order: 2 checks the derivative of the gradient too.
+    cotangents: your own, shaped as f's result is. They are tried beside the built-in ones.
+    accuracy: the relative error to which f is meant to be right, if it is inexact, as an iterative solver is.
     """
     started = time.monotonic()
+    for role, function in (("f", f), ("vjp", vjp)):
+        if not callable(function) and (role == "f" or function is not None):
+            raise TypeError(f"{role} must be a function, not {type(function).__name__}: call it as {CALL}")
     require_kind("convention", convention, Convention, "a wb.Convention(...)")
     require_kind("options", options, Mapping, "a dict")
     require_kind("structure", structure, Mapping, "a dict")
     if reference is not None and not callable(reference):
         raise TypeError(f"reference must be a function like f, not {type(reference).__name__}")
-    subject = Subject(f, vjp, inputs, options or {}, arrays, convention)
-    places = _places(subject, wrt)
-    declared = {
-        place: structures.resolve(subject.names[place], kind, subject.inputs[place])
-        for given, kind in (structure or {}).items()
-        for place in _places(subject, given, "structure")
-    }
+    if integer("order", order) not in (1, 2):
+        raise ValueError(f"order must be 1 or 2, not {order}")
+    if accuracy is not None and not (isinstance(accuracy, numbers.Real) and 0 < accuracy < 1):
+        raise ValueError(f"accuracy is a relative error between 0 and 1, such as 1e-6, not {accuracy!r}")
+    settings = Settings(integer("seed", seed, least=0), reference, float(accuracy or 0))
 
-    rng = np.random.default_rng(integer("seed", seed, least=0))
+    given = {"options": options, "structure": structure, "arrays": arrays, "convention": convention}
+    words = [f"{label}={value!r}" for label, value in (given | {"accuracy": accuracy}).items() if value]
+    words += [f"seed={seed}", *(["cotangents=cotangents"] if cotangents is not None else [])]
+    words += [f"{role}={name_of(rule)}" for role, rule in (("reference", reference), ("jvp", jvp)) if rule is not None]
+    call = f"wb.gradcheck({name_of(f)}, {None if vjp is None else name_of(vjp)}, *inputs, {', '.join(words)}"
+
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):  # large steps may leave f's domain
-        loss = Loss(subject, subject.inputs, reference or subject.twin(), rng)
-        verdicts = _judge_all(loss, places, declared)
-    for place, verdict in verdicts.items():
-        if verdict.status == "inconclusive" and np.isnan(verdict.resolution):
-            verdicts[place] = verdict._replace(resolution=np.inf)
+        subject = named = Subject(f, vjp, jvp, inputs, options or {}, arrays, convention)
+        chosen = _modes(subject, modes)
+        places, unchecked, notes = select(subject, wrt)
+        declared = {
+            place: structures.resolve(subject.leaves[place].name, kind, subject.inputs[place])
+            for name, kind in (structure or {}).items()
+            for place in named_places(subject, name, "structure")
+        }
+        plan = Plan(places, chosen, declared, _cotangents(subject, cotangents, chosen))
+        verdicts, remarks, loss = first_order(subject, plan, settings)
+        if order == 2 and places:
+            second, named = second_order(subject, plan, loss)
+            verdicts |= second
 
     name = getattr(getattr(f, "func", f), "__name__", type(f).__name__).strip("<>")
-    case = ", ".join(
-        f"{x.dtype} {'×'.join(map(str, x.shape)) or 'scalar'}" for x in subject.inputs if isinstance(x, np.ndarray)
-    )
-    given = {"options": options, "structure": structure, "arrays": arrays, "convention": convention}
-    settings = [f"{label}={value!r}" for label, value in given.items() if value] + [f"seed={seed}"]
-    settings += [f"reference={name_of(reference)}"] if reference else []
-    call = f"wb.gradcheck({name_of(f)}, {name_of(vjp) if vjp else None}, *inputs, {', '.join(settings)}"
-    results = [
+    shown = [x for x, leaf in zip(subject.inputs, subject.leaves, strict=True) if leaf.owner is not None]
+    case = ", ".join(f"{x.dtype} {'×'.join(map(str, x.shape)) or 'scalar'}" for x in shown if isinstance(x, np.ndarray))
+    shared: dict[str, Any] = {"op": name, "backend": "yours", "case": case, "must_conclude": True}
+    results = [_result(named, question, verdict, call, shared, loss.dtype) for question, verdict in verdicts.items()]
+    if not places and not unchecked:
+        unchecked = {"": "autodiff gives no gradient for any input, so there was nothing to check"}
+    results += [
         Result(
-            op=name,
-            backend="yours",
-            case=case,
-            dtype=subject.inputs[place].dtype.name,
+            **shared,
+            dtype=loss.dtype.name,
             check="gradient",
-            operand=subject.names[place],
-            must_conclude=True,
-            again=f"{call}, wrt={subject.owners[place]})",
-            **verdict.in_words(),
+            status="inconclusive",
+            operand=what or None,
+            resolution=np.inf,
+            message=f"not checked: {why}",
+            again=f"{call})",
         )
-        for place, verdict in verdicts.items()
+        for what, why in unchecked.items()
     ]
-    whose = "your vjp" if vjp else f"{subject.library.name}'s autodiff"
+
+    rules = {"reverse": "your vjp" if vjp is not None else None, "forward": "your jvp" if jvp is not None else None}
+    whose = " and ".join(dict.fromkeys(rules[mode] or f"{subject.library.name}'s autodiff" for mode in chosen))
     precision = "double" if loss.working_eps < 1e-10 else "single" if loss.working_eps < 1e-4 else "half"
-    witness = f"finite differences of {'the reference' if reference else name}"
-    facts = {"backend": f"{whose}, against {witness} in {precision} precision"}
-    return Report(results, facts | provenance.of_run(started, seed=seed))
+    against = f"finite differences of {name if reference is None else 'the reference'} in {precision} precision"
+    if order == 2 and any(rules[mode] for mode in chosen):
+        remarks.append("A rule has no derivative of its own, so its second order was checked by trying it a step away.")
+    if accuracy:
+        remarks.append(f"f was taken to be right to a relative error of {accuracy:g} only.")
+    facts = {"backend": f"{whose}, against {against}"} | provenance.of_run(started, seed=seed)
+    return Report(results, facts, list(dict.fromkeys(notes + remarks)))
 
 
-def _places(subject: Subject, wrt: Any, role: str = "wrt") -> list[int]:
-    inputs = subject.inputs
-    if wrt is None:
-        floating = [place for place, x in enumerate(inputs) if is_floating(x)]
-        if not floating:
-            raise ValueError(f"no input is a floating-point array, so there is no gradient to check: call {CALL}")
-        # Beside arrays, a Python number is a constant unless `wrt` names it.
-        return [place for place in floating if not subject.is_number[place]] or floating
-    places = []
-    for item in listed(role, wrt) or []:
-        if not isinstance(item, str):
-            item = integer(f"each place in {role}", item)
-            item += (max(subject.owners, default=0) + 1) * (item < 0)
-        named = [
-            place
-            for place, x in enumerate(inputs)
-            if is_floating(x) and item in (subject.owners[place], subject.names[place])
-        ]
-        if not named:
-            raise ValueError(f"{role} names input {item}, which is not one of the floating-point inputs")
-        places += named
-    return sorted(set(places))
+def _modes(subject: Subject, modes: Any) -> tuple[Mode, ...]:
+    has = {
+        "reverse": subject.vjp is not None or subject.library.has_autodiff,
+        "forward": subject.jvp is not None or subject.library.has_autodiff,
+    }
+    default = ["reverse"] * (has["reverse"] or subject.jvp is None) + ["forward"] * (subject.jvp is not None)
+    chosen: list[Any] = listed("modes", modes) or default
+    if not all(isinstance(mode, str) and mode in has for mode in chosen):
+        raise ValueError(f"modes must be 'reverse', 'forward' or both, not {modes!r}")
+    if "reverse" in chosen and not has["reverse"]:
+        raise TypeError(f"vjp=None needs PyTorch, JAX or Paddle inputs, or arrays= to name one; otherwise call {CALL}")
+    if "forward" in chosen and not has["forward"]:
+        raise TypeError("forward mode needs jvp=, or PyTorch or JAX inputs, or arrays= to name one")
+    return tuple(dict.fromkeys(chosen))
 
 
-def _judge_all(loss: Loss, places: Sequence[int], declared: Mapping[int, str]) -> dict[int, Verdict]:
-    needs = tuple(place in places for place in range(len(loss.inputs)))
+def _cotangents(subject: Subject, given: Any, modes: Sequence[Mode]) -> tuple | None:
+    """The user's, with an entry for each leaf of the outputs. None among them is zero."""
+    if given is None:
+        return None
+    if "reverse" not in modes:
+        raise ValueError("cotangents are for reverse mode, which modes= leaves out")
+    outputs, found = subject.forward(subject.inputs), []
     try:
-        if not any(np.isfinite(y).any() or not y.size for y in loss.centre):
-            raise EarlyVerdict("inconclusive", "f is not finite at these inputs")
-        gradients = loss.subject.backward(loss.inputs, loss.outputs, loss.cotangents, needs)
-    except EarlyVerdict as early:
-        return dict.fromkeys(places, early.verdict)
-    verdicts = {}
-    for place in places:
-        verdict, wrong = any_function.judge(loss, place, declared.get(place), gradients[place])
-        verdicts[place] = CauseFinder(wrong, gradients[place], needs).explain(verdict) if wrong else verdict
-    # A shared input that sees one item's cotangent looks like a missing sum, unless the batched inputs are wrong too.
-    if any(verdict.cause_name == "batch" for verdict in verdicts.values()):
-        for place, verdict in verdicts.items():
-            if verdict.cause and verdict.cause.pattern == "one cotangent":
-                verdicts[place] = verdict._replace(cause=verdict.cause._replace(name="batch"))
-    return verdicts
+        leaves = subject.output_tree.matching(as_tuple(given))
+    except ValueError:
+        raise ValueError(f"cotangents must be nested as f's result is, which has {len(outputs)} outputs") from None
+    for place, (y, y_bar) in enumerate(zip(outputs, leaves, strict=True)):
+        array = (np.zeros_like(y) if y_bar is None else as_numpy(y_bar)) if is_floating(y) else None
+        if array is not None and (
+            array.shape != y.shape or dtypes.is_complex(array.dtype) > dtypes.is_complex(y.dtype)
+        ):
+            raise ValueError(
+                f"cotangent {place} is {array.dtype} of shape {array.shape}, not {y.dtype} of shape {y.shape}"
+            )
+        if array is not None and not np.isfinite(array := cast(array, y.dtype)).all():
+            raise ValueError(f"cotangent {place} is not finite in {y.dtype}")
+        found.append(array)
+    return tuple(found)
+
+
+def _result(
+    subject: Subject, question: Question, verdict: Verdict, call: str, shared: dict[str, Any], dtype: np.dtype
+) -> Result:
+    if verdict.status == "inconclusive" and np.isnan(verdict.resolution):
+        verdict = verdict._replace(resolution=np.inf)
+    if question.place is None:
+        return Result(**shared, dtype=dtype.name, check="forward", again=f"{call})", **verdict.in_words())
+    leaf = subject.leaves[question.place]
+    call += f", modes={question.mode!r}" if question.mode == "forward" or subject.jvp is not None else ""
+    # The second derivatives mix the inputs, so they are asked for together.
+    call += ", order=2" if question.order == 2 else f", wrt={leaf.name if leaf.owner is None else leaf.owner!r}"
+    return Result(
+        **shared,
+        dtype=subject.inputs[question.place].dtype.name,
+        check="gradient",
+        operand=leaf.name + QUALIFIERS[question.mode, question.order],
+        again=f"{call})",
+        **verdict.in_words(),
+    )

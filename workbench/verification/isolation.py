@@ -36,7 +36,7 @@ class IsolatedJudge:
             try:
                 self.device = self.worker.call(_load, self.context, users_functions=self.context.backend.functions)
             except WorkerDied as death:
-                raise self.worker.cannot_load(death.last_words) from None
+                raise self.worker.cannot_load(death.last_output) from None
         try:
             judged = self.worker.call(_judge, job)
         except WorkerDied as death:
@@ -64,8 +64,8 @@ class IsolatedJudge:
         if death.timed_out and self.context.timeout is not None:
             verdict = Verdict("fail", TimedOut(call, self.context.timeout, death.where), Cause("timeout"))
         else:
-            verdict = Verdict("fail", Crashed(call, death.how, death.where, death.last_words), Cause("crash"))
-        judged = self.context.settle(job, verdict)
+            verdict = Verdict("fail", Crashed(call, death.how, death.where, death.last_output), Cause("crash"))
+        judged = self.context.same_verdict(job, verdict)
         forward, gradients = ([each for each in judged if each.check == check] for check in ("forward", "gradient"))
         if death.last_call is None or death.last_call.needs is None:
             return forward or gradients

@@ -40,7 +40,7 @@ class Context(NamedTuple):
             backend.convention = job.convention
         return judge(job.case, backend, job.checks)
 
-    def settle(self, job: Job, verdict: Verdict) -> list[Judged]:
+    def same_verdict(self, job: Job, verdict: Verdict) -> list[Judged]:
         """One verdict for all that the job would have judged."""
         case, wanted = job.case, set(job.checks) & set(self.backend.checks)
         judged = [Judged("forward", None, verdict)] if "forward" in wanted else []

@@ -12,7 +12,7 @@ from workbench.backends.user.backend import UserBackend
 from workbench.cases.case import Case
 from workbench.cases.neighbours import CaseSpec
 from workbench.cases.scope import Scope
-from workbench.checks.runner import judge, rehearse
+from workbench.checks.runner import dry_run, judge
 from workbench.checks.verdict import Judged
 from workbench.diagnosis.failures import credit_convention, diagnose
 from workbench.diagnosis.shrinking import Failure
@@ -48,7 +48,7 @@ class Run:
             else:
                 runnable.append(index)
         cases = [self.tasks[index].case for index in runnable]
-        calls = [functools.partial(rehearse, case, self.checks) for case in cases]
+        calls = [functools.partial(dry_run, case, self.checks) for case in cases]
         backend.prepare(calls, functools.partial(progress, what="compiling kernels"))
 
         context = Context(backend, timeout, one_thread=all(case.matrix is None for case in cases))

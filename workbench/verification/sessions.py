@@ -86,12 +86,12 @@ class Isolated(InPlace):
         deaths: Counter[str] = Counter()
         survived = False
         for index in indices:
-            hopeless = next(
+            given_up_on = next(
                 (cause for cause, most in MOST_DEATHS.items() if deaths[cause] >= most and not survived), None
             )
-            if hopeless:
-                words = f"not run: the first {deaths.total()} cases in this dtype all ended in a {hopeless}"
-                yield index, self.context.settle(jobs[index], Verdict("inconclusive", words))
+            if given_up_on:
+                words = f"not run: the first {deaths.total()} cases in this dtype all ended in a {given_up_on}"
+                yield index, self.context.same_verdict(jobs[index], Verdict("inconclusive", words))
                 continue
             judged = judge.judge(jobs[index])
             fatal = {each.verdict.cause_name for each in judged} & set(MOST_DEATHS)

@@ -11,6 +11,7 @@ from workbench.core.arrays import Array, namespace
 from workbench.operations.operation import Operation
 
 VJP_SIGNATURE = "vjp(inputs, outputs, cotangents, **options)"
+JVP_SIGNATURE = "jvp(inputs, outputs, tangents, **options)"
 POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -71,6 +72,13 @@ def vjp_signature(function: Callable[..., Any], options: Sequence[str]) -> Signa
     require_callable(function, "vjp", VJP_SIGNATURE)
     signature = Signature(function, options)
     signature.require(3, 3, "vjp", VJP_SIGNATURE)
+    return signature
+
+
+def jvp_signature(function: Callable[..., Any], options: Sequence[str]) -> Signature:
+    require_callable(function, "jvp", JVP_SIGNATURE)
+    signature = Signature(function, options)
+    signature.require(3, 3, "jvp", JVP_SIGNATURE)
     return signature
 
 

@@ -20,14 +20,18 @@ COARSEST_ROUNDING = 2.0**-8
 """This is bfloat16's unit roundoff. Larger noise in a function's values is not rounding."""
 STEADY_STEPS = 4
 """Departures must fall at one rate for this many steps to count as a kink or a jump."""
-STEADY_SPREAD, JUMP_FALL = 1.05, 1.1
-"""Such rates agree within the first factor. A jump's departures do not fall, so its rate is below the second."""
+STEADY_SPREAD, CUSP_SPREAD = 1.05, 1.01
+"""Such rates agree within the first factor. A cusp's, which noise can mimic, must agree within the second."""
+JUMP_FALL = 1.1
+"""A jump's departures do not fall, so its rate is below this. A kink's is within this factor of SHRINK."""
 ERRORS_APART = 4
 """Two slopes contradict each other if they differ by this many times their errors."""
 WILD = 10
 """Slopes that depart by this many times the best error so far have met a rounding step of the function."""
 NOISE_CEILING = 1000
 """A departure within this many ε of the function's value may be its rounding."""
+CLEAR_OF_ROUNDING = 100
+"""A function has moved if it has changed by this many ε of its value."""
 
 Change = Callable[[np.ndarray], np.ndarray]
 """From a step for each item to the change in each of its loss's terms; NaN where the function fails."""
@@ -53,6 +57,8 @@ class Slopes(NamedTuple):
     """Whether nothing but rounding moved it."""
     roughness: np.ndarray
     """0 where it is smooth, KINK or JUMP."""
+    responds: np.ndarray
+    """Whether the steps showed anything: a slope, a curve, or the clear edge of a flat stretch. Saturation has none."""
     swing: np.ndarray
     """The steepest secant at any step: a scale for a slope that vanishes."""
     terms: np.ndarray
@@ -163,10 +169,11 @@ def choose(ladder: Ladder, magnitude: np.ndarray, eps: float) -> Slopes:
     finest_value, finest_error = values[finest, items], errors[finest, items]
 
     # A clipped or saturated function is flat beside the input, though it moves further away.
-    onset = np.where(frozen, 0, steps)[::-1][(~frozen[::-1]).argmax(axis=0), items]
+    last_moved = len(steps) - 1 - (~frozen[::-1]).argmax(axis=0)
+    onset = np.where(frozen, 0, steps)[last_moved, items]
     level = moved & frozen[-FINER_STEPS:].all(axis=0) & (onset > ROUNDING_STEPS)
     error, step, size = errors[best, items], steps[best, items], sizes[best, items]
-    terms = ladder.terms_at(best)
+    terms, is_clear = ladder.terms_at(best), sizes * steps + bends > CLEAR_OF_ROUNDING * floor
     return Slopes(
         values[best, items],
         error,
@@ -177,8 +184,9 @@ def choose(ladder: Ladder, magnitude: np.ndarray, eps: float) -> Slopes:
         np.nan_to_num(bends[best, items] / (size * step**2), nan=np.inf),
         trusted[best, items],
         np.isfinite(sizes[-1]),
-        np.isfinite(error) & ~(sizes * steps + bends > 100 * floor).any(axis=0),
+        np.isfinite(error) & ~is_clear.any(axis=0),
         np.where(level, 0, _roughness(steps, departures, floor, finest_error)),
+        is_clear.any(axis=0) & (~level | is_clear[last_moved, items] | (error < CREDIBLE * size)),
         np.nan_to_num(sizes + bends / steps, posinf=0).max(axis=0),
         terms,
         np.where(level[:, None], 0, ladder.terms_at(finest)),
@@ -192,7 +200,8 @@ def _roughness(steps: np.ndarray, departures: np.ndarray, floor: np.ndarray, err
     found = np.zeros(len(floor), int)
     for last in range(STEADY_STEPS - 1, len(falls)):
         run = falls[last - STEADY_STEPS + 1 : last + 1]
-        steady = (run.max(axis=0) < STEADY_SPREAD * run.min(axis=0)) & (run[0] > 0.2) & (run[0] < JUMP_FALL * SHRINK)
+        spread = np.where((run[0] < JUMP_FALL) | (run[0] > SHRINK / JUMP_FALL), STEADY_SPREAD, CUSP_SPREAD)
+        steady = (run.max(axis=0) < spread * run.min(axis=0)) & (run[0] > 0.2) & (run[0] < JUMP_FALL * SHRINK)
         # It lies at the input only if no finer step got clear of it.
         strength = departures[last - STEADY_STEPS + 1] / steps[last - STEADY_STEPS + 1]
         binding = np.where(run[0] < JUMP_FALL, last >= len(falls) - 2, error > strength / 100)

@@ -1,63 +1,107 @@
 """The loss Re⟨ȳ, f(x)⟩ whose slopes are measured, in the best precision that f can be had in."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench.checks.derivatives.arguments import is_floating
+from workbench.checks.derivatives.freedom import Freedom, candidates
 from workbench.checks.derivatives.structure import signs
-from workbench.checks.derivatives.subject import Subject, is_floating
+from workbench.checks.derivatives.subject import Subject
 from workbench.checks.fitting import significant_bits
 from workbench.core import dtypes
 from workbench.core.arrays import cast, lift
 
+TINY_STEP = 2.0**-20
+"""A relative step that single precision still notices, and that leaves separate eigenvalues apart."""
 SAME_FUNCTION = 0.3
 """How far f in double precision may be from f as given. Further, and it may be misreading its input."""
 
 
 def rms(x: np.ndarray, rank: int = 0) -> np.ndarray:
-    """Of the finite entries, over all but the first `rank` axes, which broadcast against x."""
+    """The root mean square of the finite entries, over all but the first `rank` axes, which broadcast against x."""
     axes, sizes = tuple(range(rank, x.ndim)), np.where(np.isfinite(x), abs(x), 0)
     largest = sizes.max(axis=axes, keepdims=True, initial=np.finfo(float).smallest_normal)
     return largest * np.sqrt(np.square(sizes / largest).sum(axis=axes, keepdims=True) / max(prod(x.shape[rank:]), 1))
 
 
+class Settings(NamedTuple):
+    """How a loss is to be measured."""
+
+    seed: int
+    reference: Callable[..., Any] | None = None
+    accuracy: float = 0
+    freedom: Freedom = Freedom()
+    real: bool = False
+    """Whether the cotangents are kept real."""
+
+
 class Loss:
-    def __init__(
-        self,
-        subject: Subject,
-        inputs: tuple,
-        reference: Callable[..., Any] | None,
-        rng: np.random.Generator,
-        *,
-        real: bool = False,
-    ) -> None:
-        """`real` keeps the cotangents real."""
-        self.subject, self.inputs, self.reference, self.rng = subject, inputs, reference, rng
+    """Its terms are the products of the real and the imaginary parts, so each is one coordinate of f, weighted."""
+
+    def __init__(self, subject: Subject, inputs: tuple, settings: Settings, cotangents: tuple | None = None) -> None:
+        """Without `cotangents`, they are drawn at random."""
+        self.subject, self.inputs, self.settings, self.reference = subject, inputs, settings, settings.reference
+        self.rng = np.random.default_rng(settings.seed)
         self.outputs = subject.forward(inputs)
-        self.floating = [place for place, y in enumerate(self.outputs) if is_floating(y)]
+        self.floating = [
+            place for place, y in enumerate(self.outputs) if is_floating(y) and place not in subject.silent
+        ]
         if not self.floating:
             raise ValueError("f returns no floating-point output, so it has no gradient")
-        arrays = [x for x, is_number in zip(inputs, subject.is_number, strict=True) if not is_number]
-        self.dtype = max((x.dtype for x in (*arrays, *self.outputs) if is_floating(x)), key=dtypes.eps)
-        self.cotangents = self._draw_cotangents(real)
+        arrays = [x for x, leaf in zip(inputs, subject.leaves, strict=True) if not (leaf.is_number or leaf.is_constant)]
+        self.given = [lift(self.outputs[place]) for place in self.floating]
+        self.dtype = max(
+            (x.dtype for x in (*arrays, *self.of_floating(self.outputs)) if is_floating(x)), key=dtypes.eps
+        )
+        weights = self._draw_cotangents(settings.real) if cotangents is None else cotangents
+        self.cotangents = self.as_cotangents(self.of_floating(weights))
         self.point = tuple(lift(x) if is_floating(x) else x for x in inputs)
         self.lifted = True
         self.centre = self._lifted_outputs()
         if self.centre is None:
-            self.lifted, self.centre = False, [lift(self.outputs[place]) for place in self.floating]
-        self._weights = [
-            np.where(np.isfinite(y), lift(self.cotangents[place]).conj(), 0)
-            for place, y in zip(self.floating, self.centre, strict=True)
+            self.lifted, self.centre = False, self.given
+        self.weights = [
+            np.where(np.isfinite(y), lift(w), 0) for w, y in zip(self.of_floating(weights), self.centre, strict=True)
         ]
-        self.all_finite = all(np.isfinite(lift(y)).all() for y in (*self.centre, *self.outputs) if is_floating(y))
+        self._rows: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self.all_finite = all(np.isfinite(y).all() for y in (*self.centre, *self.given))
         self.working_eps = self._working_eps()
-        self.eps = max(dtypes.eps(self.dtype), self.working_eps)
+        self.eps = max(dtypes.eps(self.dtype), self.working_eps, settings.accuracy)
+
+    def of_floating(self, outputs: Sequence[Any]) -> list[Any]:
+        """The entries for the outputs that have a cotangent."""
+        return [outputs[place] for place in self.floating]
+
+    def without_phases(self, changes: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Cotangents or tangents of the floating outputs, less what only turns a free phase."""
+        return self.settings.freedom.without_phases([lift(change) for change in changes], self.given)
+
+    def freedoms(self) -> Iterator[Freedom]:
+        """The choices that f's library may have made as it likes."""
+        nearby = []
+        for lifted in (True, True, False, False):
+            point = [
+                np.asarray(x + TINY_STEP * rms(x) * signs(self.rng, x)) if is_floating(x) else x for x in self.point
+            ]
+            with contextlib.suppress(Exception):
+                nearby.append(self._evaluate(point, lifted=lifted)[0])
+        return candidates(self.given, nearby, dtypes.eps(self.dtype))
+
+    def as_cotangents(self, arrays: Sequence[np.ndarray]) -> tuple:
+        """From arrays for the floating outputs: an entry for each output, in its dtype, or None."""
+        by_place = dict(zip(self.floating, self.without_phases(arrays), strict=True))
+        return tuple(
+            cast(np.asarray(by_place[place]), y.dtype) if place in by_place else None
+            for place, y in enumerate(self.outputs)
+        )
 
     def _draw_cotangents(self, real: bool) -> tuple:
-        """Weighted so that a large output does not drown a small one."""
-        sizes = np.array([rms(lift(self.outputs[place])).item() for place in self.floating])
+        """They are weighted so that a large output does not drown a small one."""
+        sizes = np.array([rms(y).item() for y in self.given])
         exponents = np.frexp(np.where(sizes > 0, sizes, sizes.max()))[1]
         most = 4 if self.dtype in dtypes.HALF else 30
         cotangents: list[np.ndarray | None] = [None] * len(self.outputs)
@@ -69,7 +113,7 @@ class Loss:
         return tuple(cotangents)
 
     def _lifted_outputs(self) -> Any:
-        given = [lift(self.outputs[place]) for place in self.floating]
+        given = self.given
         if self.reference is None and all(x is y for x, y in zip(self.point, self.inputs, strict=True)):
             return given
         try:
@@ -90,13 +134,16 @@ class Loss:
         )
         return lifted if close or self.reference is not None else None
 
-    def _evaluate(self, point: Sequence[Any]) -> list[np.ndarray]:
-        if not self.lifted:
+    def _evaluate(self, point: Sequence[Any], *, lifted: bool = True) -> list[np.ndarray]:
+        if not lifted:
             point = [
                 cast(x, like.dtype) if is_floating(like) else x for x, like in zip(point, self.inputs, strict=True)
             ]
-        outputs = self.subject.forward(point, self.reference)
-        return [lift(outputs[place]) for place in self.floating]
+        returned = self.of_floating(self.subject.forward(point, self.reference))
+        # NumPy gives a real spectrum a real type, so an output's kind may change with a step.
+        outputs = [cast(y, like.dtype) for y, like in zip(returned, self.given, strict=True)]
+        fits = all(y.shape == like.shape for y, like in zip(outputs, self.given, strict=True))
+        return self.settings.freedom.as_chosen_in(self.given, outputs) if fits else outputs
 
     def _working_eps(self) -> float:
         """A function may take and return float64, yet compute in less: then its results have few digits."""
@@ -118,27 +165,43 @@ class Loss:
         )
 
     def values(self, point: Sequence[Any]) -> list[np.ndarray] | None:
-        """None where f fails."""
+        """The floating outputs at this point, or None where f fails."""
         try:
-            outputs = self._evaluate(point)
+            outputs = self._evaluate(point, lifted=self.lifted)
         except Exception:
             return None
         return outputs if [y.shape for y in outputs] == [y.shape for y in self.centre] else None
 
+    def rows(self, items: int) -> tuple[np.ndarray, np.ndarray]:
+        """The weights and f's value, as coordinates."""
+        if items not in self._rows:
+            self._rows[items] = coordinates(self.weights, items), coordinates(self.centre, items)
+        return self._rows[items]
+
+    def weighted(self, changes: np.ndarray) -> np.ndarray:
+        """The terms for these changes in the coordinates. One with no weight counts for nothing, even if infinite."""
+        weights = self.rows(len(changes))[0]
+        return weights * changes if self.all_finite else np.where(weights == 0, 0, weights * changes)
+
     def terms(self, outputs: Sequence[np.ndarray] | None, items: int) -> np.ndarray:
         """The change in each of the loss's terms, with a row for each item."""
-        if outputs is None:
-            return np.full((items, sum(y.size for y in self.centre) // items), np.nan)
-        changes = [(w * (y - centre)).real for w, y, centre in zip(self._weights, outputs, self.centre, strict=True)]
-        if not self.all_finite:
-            changes = [np.where(w == 0, 0, change) for w, change in zip(self._weights, changes, strict=True)]
-        return np.concatenate([change.reshape(items, -1) for change in changes], axis=1)
+        centre = self.rows(items)[1]
+        return np.full(centre.shape, np.nan) if outputs is None else self.weighted(coordinates(outputs, items) - centre)
 
-    def magnitudes(self, outputs: Sequence[np.ndarray], items: int) -> np.ndarray:
-        sizes = [
-            np.where(w == 0, 0, abs(w * y)).reshape(items, -1) for w, y in zip(self._weights, outputs, strict=True)
+    def arrays(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Undoes `coordinates`."""
+        widths = [y.nbytes // rows.itemsize // len(rows) for y in self.centre]
+        parts = np.split(rows, np.cumsum(widths)[:-1], axis=1)
+        return [
+            np.ascontiguousarray(part).view(y.dtype).reshape(y.shape)
+            for part, y in zip(parts, self.centre, strict=True)
         ]
-        return np.concatenate(sizes, axis=1)
+
+
+def coordinates(arrays: Sequence[np.ndarray], items: int) -> np.ndarray:
+    """The real and imaginary parts of arrays in double precision, side by side, with a row for each item."""
+    rows = [np.ascontiguousarray(y).reshape(items, y.size // items).view(np.float64) for y in arrays]
+    return rows[0] if len(rows) == 1 else np.concatenate(rows, axis=1)
 
 
 _BY_BITS = ((8, dtypes.BFLOAT16), (11, dtypes.FLOAT16), (24, dtypes.FLOAT32))

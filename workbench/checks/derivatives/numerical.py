@@ -1,8 +1,11 @@
-"""What finite differences show of one input's gradient, and how much rounding may blur it.
+"""The numerical directional derivative of f in one input, and how much rounding may blur it.
+
+Forward mode is compared with it as it is, and reverse mode through its product with a cotangent.
 
 Where f treats the items along an input's leading axes apart, each is measured by itself, in the same calls.
 """
 
+import copy
 from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, NamedTuple
@@ -10,17 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.checks.derivatives import ladder
+from workbench.checks.derivatives.arguments import is_floating
 from workbench.checks.derivatives.ladder import Slopes, norm
-from workbench.checks.derivatives.loss import Loss, rms
+from workbench.checks.derivatives.loss import Loss, coordinates, rms
 from workbench.checks.derivatives.structure import is_mirrored, signs
-from workbench.checks.derivatives.subject import is_floating
 from workbench.core import dtypes
-from workbench.core.arrays import lift
 from workbench.operations.ratios import quotient
 
 DIRECTIONS, SHAKES = 3, 6
+MORE_DIRECTIONS = 9
 MOST_ITEMS = 2**14
 FEW_ENTRIES, SHORT_SUM = 4, 64
+SLOWER_CONVERGENCE = 10
+"""The derivative of an iteration lags behind its value, by about the number of iterations."""
 SHARPEST_BEND = 256
 """Curvature over slope is counted up to this, since it is infinite at a turning point."""
 INSENSITIVE = 2.0**-8
@@ -30,10 +35,14 @@ NEARER = 16
 
 
 class Sample(NamedTuple):
-    """Slopes along several directions; each field of `slopes` has a row for each."""
+    """Slopes along several directions. Each field of `slopes` has a row for each, and its terms are in units."""
 
     directions: Sequence[np.ndarray]
     slopes: Slopes
+
+    @property
+    def size(self) -> np.ndarray:
+        return over_rows(np.nan_to_num(self.slopes.size))
 
     def joined(self, other: "Sample") -> "Sample":
         rows = map(np.concatenate, zip(self.slopes, other.slopes, strict=True))
@@ -50,10 +59,12 @@ def over_rows(x: np.ndarray) -> np.ndarray:
     return np.hypot.reduce(abs(x), axis=0) / len(x) ** 0.5
 
 
-class NumericalGradient:
+class NumericalDerivative:
     def __init__(self, loss: Loss, place: int, structure: str | None, *, entrywise: bool = False) -> None:
         """`entrywise` steps each entry in proportion to itself, for an input whose entries differ much in size."""
         self.loss, self.place, self.structure, self.x = loss, place, structure, loss.point[place]
+        # Its own generator makes an input's verdict the same whichever others are checked.
+        self.rng = np.random.default_rng([loss.settings.seed, place, entrywise])
         self.entrywise, self.rank = entrywise, self._independent_axes()
         self.batch, self.items = self.x.shape[: self.rank], prod(self.x.shape[: self.rank])
         reach = rms(self.x, self.rank)
@@ -66,16 +77,40 @@ class NumericalGradient:
         self.reach = np.where(np.isfinite(self.x) | loss.all_finite, reach, 0)
         self._lone_entries = self.x.size // self.items < FEW_ENTRIES
         self.magnitude, self.saturated = self._magnitude()
-        self._unit = np.where(self.magnitude > 0, self.magnitude, self.magnitude.max() or 1)
+        self.unit = np.where(self.magnitude > 0, self.magnitude, self.magnitude.max() or 1)
         """Terms are counted in this, so that their squares stay in range."""
         self._step_headroom = self._headroom()
         self.sample = self.sample_along([self.direction() for _ in range(DIRECTIONS)])
-        self.size = over_rows(np.nan_to_num(self.sample.slopes.size))
-        self.amplification = np.ones(self.items)
-        self.sensitivity = self._sensitivity(SHAKES)
+        self.size = self.sample.size
+        """The typical slope of each item, under a random cotangent and along a random direction."""
+        self.amplification, self.sensitivity = np.ones(self.items), np.zeros(self.items)
+        self.drifts: list[np.ndarray] = []
+        """How the terms' slopes move, in units, each time that the inputs are moved by a rounding error."""
+        self._measure_sensitivity(SHAKES)
+
+    @property
+    def moves(self) -> bool:
+        """Whether any step changed f by more than its rounding, or made it fail."""
+        slopes = self.sample.slopes
+        return bool(slopes.responds.any() or not slopes.defined.all())
+
+    def along(self, direction: np.ndarray) -> "NumericalDerivative":
+        """The same, sampled along this one direction. Its allowance grows as far as the slope there does."""
+        other = copy.copy(self)
+        other.sample = self.sample_along([direction])
+        other.size = np.fmax(other.sample.size, self.size)
+        other.sensitivity = self.sensitivity * np.fmax(quotient(other.size, self.size), 1)
+        return other
+
+    def look_closer(self) -> None:
+        """Before a close verdict, since a few directions and a few shakes can all be small by luck."""
+        if len(self.sample.directions) == DIRECTIONS:
+            self.sample = self.sample.joined(self.sample_along([self.direction() for _ in range(MORE_DIRECTIONS)]))
+            self.size = self.sample.size
+            self._measure_sensitivity(4 * SHAKES)
 
     def direction(self) -> np.ndarray:
-        return self.reach * signs(self.loss.rng, self.x, self.structure)
+        return self.reach * signs(self.rng, self.x, self.structure)
 
     def _magnitude(self) -> tuple[np.ndarray, np.ndarray]:
         """The size of each item's terms, which sets their rounding, and whether f is saturated there.
@@ -86,14 +121,14 @@ class NumericalGradient:
         loss, point = self.loss, self.loss.point
         nearer = loss.values((*point[: self.place], np.asarray(self.x / NEARER), *point[self.place + 1 :]))
         own, further_in = (
-            np.nan_to_num(rms(loss.magnitudes(outputs, self.items), 1)[:, 0], posinf=0)
+            np.nan_to_num(rms(loss.weighted(coordinates(outputs, self.items)), 1)[:, 0], posinf=0)
             for outputs in (loss.centre, nearer or loss.centre)
         )
         saturated = further_in > NEARER**2.5 * own
-        terms = sum(y.size for y in loss.centre) / self.items
+        terms = loss.rows(self.items)[0].shape[1]
         return np.where(saturated, further_in, own) * terms**0.5, saturated
 
-    def _spread(self, per_item: np.ndarray) -> np.ndarray:
+    def spread(self, per_item: np.ndarray) -> np.ndarray:
         return per_item.reshape(self.batch + (1,) * (self.x.ndim - self.rank))
 
     def _values(self, step: Any, point: Sequence[Any] | None = None) -> list[np.ndarray] | None:
@@ -101,7 +136,7 @@ class NumericalGradient:
         return self.loss.values((*point[: self.place], np.asarray(point[self.place] + step), *point[self.place + 1 :]))
 
     def _change(self, step: Any, point: Sequence[Any] | None = None) -> np.ndarray:
-        return self.loss.terms(self._values(step, point), self.items) / self._unit[:, None]
+        return self.loss.terms(self._values(step, point), self.items) / self.unit[:, None]
 
     def _independent_axes(self) -> int:
         shape, rank = self.x.shape, 0
@@ -117,7 +152,7 @@ class NumericalGradient:
     def _is_independent(self, axis: int) -> bool:
         """Any two indices differ in some bit, so moving those with and without each bit tries every pair."""
         x, eps = self.x, self.loss.working_eps
-        count, move = x.shape[axis], signs(self.loss.rng, x, self.structure)
+        count, move = x.shape[axis], signs(self.rng, x, self.structure)
         # The largest step that f can take, since a weak coupling shows least under a small one.
         steps = [rms(x) / 8 or 1, rms(x, axis + 1) * eps**0.5, rms(x, axis + 1) * eps**0.8]
         for bit in range((count - 1).bit_length()):
@@ -138,73 +173,73 @@ class NumericalGradient:
         if not (small := self._item_reach < ladder.FIRST_STEP).any():
             return np.ones(self.items)
         step = ladder.FIRST_STEP
-        insensitive = norm(self._change(step * self.direction())) <= step * INSENSITIVE * self.magnitude / self._unit
+        insensitive = norm(self._change(step * self.direction())) <= step * INSENSITIVE * self.magnitude / self.unit
         fours = np.minimum(np.floor(-np.log2(self._item_reach) / 2), 20)
         return np.where(small & insensitive, 4.0**fours, 1)
 
     def sample_along(self, directions: Sequence[np.ndarray]) -> Sample:
         def changes(v: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-            return lambda steps: self._change(self._spread(steps) * v)
+            return lambda steps: self._change(self.spread(steps) * v)
 
+        magnitude, eps = self.magnitude / self.unit, self.loss.working_eps
         rows = [
-            ladder.choose(
-                ladder.descend(changes(v), self.magnitude / self._unit, self._step_headroom, self.loss.working_eps),
-                self.magnitude / self._unit,
-                self.loss.working_eps,
-            )
+            ladder.choose(ladder.descend(changes(v), magnitude, self._step_headroom, eps), magnitude, eps)
             for v in directions
         ]
         slopes = Slopes(*map(np.array, zip(*rows, strict=True)))
-        in_units = ("value", "error", "finest_value", "finest_error", "size")
-        return Sample(directions, slopes._replace(**{name: getattr(slopes, name) * self._unit for name in in_units}))
+        inunits = ("value", "error", "finest_value", "finest_error", "size", "swing")
+        return Sample(directions, slopes._replace(**{name: getattr(slopes, name) * self.unit for name in inunits}))
 
-    def _shaken(self) -> list[Any]:
+    def shaken(self) -> list[Any]:
         """The inputs, each moved by a rounding error: in norm, as factorisations err. Only x has its zeros moved."""
         loss, point = self.loss, []
         for place, x in enumerate(loss.point):
             if place == self.place:
                 x = x + loss.eps * np.maximum(self.reach, np.nan_to_num(abs(x), posinf=0)) * signs(
-                    loss.rng, x, self.structure
+                    self.rng, x, self.structure
                 )
             elif is_floating(x):
                 sizes = np.maximum(
                     np.nan_to_num(abs(x), posinf=0),
                     rms(x, max(x.ndim - 2, 0)) if x.ndim > 1 and not self.entrywise else 0,
                 )
-                x = x + loss.eps * sizes * (x != 0) * signs(loss.rng, x)
+                x = x + loss.eps * sizes * (x != 0) * signs(self.rng, x)
             point.append(np.asarray(x) if isinstance(x, np.generic) else x)
         return point
 
-    def _sensitivity(self, shakes: int) -> np.ndarray:
+    def _measure_sensitivity(self, shakes: int) -> None:
         """How the slopes move under rounding. If f has no better precision than its own, their noise covers that."""
         loss, slopes = self.loss, self.sample.slopes
         if loss.eps <= loss.working_eps and loss.reference is None:
-            return np.zeros(self.items)
+            return
         drifts, responses = [], []
         for v, step in zip(self.sample.directions, slopes.step, strict=True):
-            move = self._spread(step) * v
+            move = self.spread(step) * v
             rise = self._change(move) - self._change(-move)
-            for _ in range(shakes // DIRECTIONS):
-                point = self._shaken()
-                drifts.append(norm(self._change(move, point) - self._change(-move, point) - rise) / (2 * step))
+            for _ in range(shakes // len(slopes.step)):
+                point = self.shaken()
+                drifts.append((self._change(move, point) - self._change(-move, point) - rise) / (2 * step[:, None]))
                 responses.append(norm(self._change(0, point)))
-        # An algorithm that errs more than rounding its input explains may do so in its gradient too.
-        own = [lift(loss.outputs[place]) for place in loss.floating]
-        own_error = norm(loss.terms(own, self.items) / self._unit[:, None])
-        explained = over_rows(np.array(responses)) + loss.eps * self.magnitude / self._unit
-        self.amplification = np.maximum(1, np.nan_to_num(quotient(own_error, explained), nan=np.inf))
-        return np.nan_to_num(over_rows(np.array(drifts)), nan=np.inf) * self._unit
+        if loss.reference is None:
+            # An algorithm that errs more than rounding its input explains may do so in its gradient too. Beside a
+            # reference, though, such an error is a fault of f, and excuses nothing.
+            own_error = norm(loss.terms(loss.given, self.items) / self.unit[:, None])
+            explained = over_rows(np.array(responses)) + loss.eps * self.magnitude / self.unit
+            self.amplification = np.maximum(1, np.nan_to_num(quotient(own_error, explained), nan=np.inf))
+        self.drifts = drifts
+        sensitivity = np.nan_to_num(over_rows(np.array([norm(drift) for drift in drifts])), nan=np.inf) * self.unit
+        self.sensitivity = np.maximum(self.sensitivity, sensitivity)
 
-    def shake_again(self) -> None:
-        """Before a close verdict, since a few draws can all be small by luck."""
-        self.sensitivity = np.maximum(self.sensitivity, self._sensitivity(4 * SHAKES))
+    def growth(self) -> float:
+        """By how much the errors of the longest sum outgrow those of its terms. Half types are summed in float32."""
+        outputs = sum(y.size for y in self.loss.centre)
+        terms = max(outputs / self.x.size, *self.x.shape[self.rank :], 1)
+        return 1 if self.loss.dtype in dtypes.HALF else max(1, (terms / SHORT_SUM) ** 0.5)
 
-    def rounding(self, got: np.ndarray) -> np.ndarray:
-        """The error along a direction that a right gradient may have, for each item."""
+    def rounding(self, own_size: np.ndarray, growth: float) -> np.ndarray:
+        """The error along a direction that a right derivative of this size may have, for each item."""
         loss, per_item = self.loss, self.x.size // self.items
-        terms = max(sum(y.size for y in loss.centre) / self.x.size, *self.x.shape[self.rank :], 1)
-        growth = 1 if loss.dtype in dtypes.HALF else max(1, (terms / SHORT_SUM) ** 0.5)
-        size = np.fmax(self.size, self.weighed(got))
+        size = np.fmax(self.size, own_size)
         if self._lone_entries:
             others = np.minimum(np.median(self.size / self._item_reach) * self._item_reach, np.median(self.size))
             size = np.maximum(size, others)
@@ -213,7 +248,9 @@ class NumericalGradient:
         cancellation = self.magnitude * bend if loss.eps > loss.working_eps or loss.eps < 1e-10 else 0
         underflow = dtypes.smallest_normal(loss.dtype) * self._item_reach * per_item**0.5 * (self.size > 0)
         underflow = underflow * (loss.eps if loss.dtype in dtypes.HALF else 1)
-        return self.amplification * (self.sensitivity + loss.eps * (growth * size + cancellation)) + underflow
+        inexactness = SLOWER_CONVERGENCE * loss.settings.accuracy * self.size
+        eps = max(dtypes.eps(loss.dtype), loss.working_eps)
+        return self.amplification * (self.sensitivity + eps * (growth * size + cancellation)) + underflow + inexactness
 
     def weighed(self, gradient: np.ndarray) -> np.ndarray:
         """The typical size of its product with a direction."""

@@ -1,0 +1,214 @@
+"""`gradcheck` on PyTorch's modules, sparse tensors and autograd functions."""
+
+import copy
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas
+import pytest
+
+import workbench as wb
+from tests.verification.test_gradcheck_modes import statuses
+
+torch = pytest.importorskip("torch")
+nn, BOTH_MODES = torch.nn, ("reverse", "forward")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+
+
+class Doubled(torch.autograd.Function):
+    """The identity, with twice its gradient."""
+
+    forward = staticmethod(lambda context, x: x.clone())
+    backward = staticmethod(lambda context, y_bar: 2 * y_bar)
+
+
+class FaultyLinear(nn.Linear):
+    def forward(self, x):
+        return nn.functional.linear(x, Doubled.apply(self.weight), self.bias)
+
+
+def test_a_modules_parameters_are_checked_however_it_is_reached():
+    layer, x = FaultyLinear(3, 2), torch.randn(4, 3)
+    expected = {"input 0": "pass", "weight": "fail", "bias": "pass"}
+    assert statuses(wb.gradcheck(layer, None, x)) == expected
+    for arguments in ((layer.forward, None, x), (lambda x: layer(x), None, x), (lambda m, x: m(x), None, layer, x)):
+        assert sorted(statuses(wb.gradcheck(*arguments)).values()) == ["fail", "pass", "pass"]
+    assert statuses(wb.gradcheck(layer, None, x, wrt="bias")) == {"bias": "pass"}
+    layer.weight.requires_grad_(False)
+    frozen = wb.gradcheck(layer, None, x)
+    assert (frozen.status, "frozen parameter: weight" in frozen.notes[0]) == ("pass", True)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_an_embedding_has_only_its_parameters_to_check(sparse):
+    assert statuses(wb.gradcheck(nn.Embedding(5, 3, sparse=sparse), None, torch.tensor([0, 4, 4]))) == {
+        "weight": "pass"
+    }
+
+
+def test_a_reference_with_parameters_of_its_own():
+    layer = nn.Linear(3, 2)
+    assert (
+        len(report := wb.gradcheck(layer, None, torch.randn(4, 3), reference=copy.deepcopy(layer).double()).results)
+        == 3
+    )
+    assert {result.status for result in report} == {"pass"}
+
+
+def test_what_cannot_be_moved_is_named():
+    layer, x = nn.Linear(3, 3), torch.randn(4, 3)
+    through_closure = wb.gradcheck(lambda w: layer(x), None, layer.weight)
+    assert (statuses(through_closure)["w"], "closure" in through_closure.results[0].message) == ("inconclusive", True)
+    earlier = layer(x)
+    assert statuses(wb.gradcheck(lambda y: y * earlier, None, x)) == {"y": "pass", "a captured tensor": "inconclusive"}
+    earlier.sum().backward()  # its graph is still whole
+    ruled = wb.gradcheck(layer, lambda i, o, c: c[0] @ layer.weight.detach(), x)
+    assert statuses(ruled) == {"input 0": "pass", "weight": "inconclusive", "bias": "inconclusive"}
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("calls", torch.ones(()))
+
+    def forward(self, x):
+        self.calls = self.calls + 1
+        return x * self.calls
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_model_with_state_and_dropout_passes_and_is_left_as_it_was(dtype):
+    model = nn.Sequential(nn.Linear(3, 4, bias=False), nn.BatchNorm1d(4), nn.Dropout(0.3), Counting(), nn.Tanh()).to(
+        dtype
+    )
+    x = torch.randn(6, 3, dtype=dtype)
+    before, generator = copy.deepcopy(model.state_dict()), torch.get_rng_state()
+    wb.gradcheck(model, None, x, modes=BOTH_MODES, order=2).raise_on_failure()
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    assert torch.equal(torch.get_rng_state(), generator)
+    assert all(parameter.grad is None for parameter in model.parameters())
+
+
+class Gated(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, gate, factor):
+        context.x, context.gate, context.factor = x, gate, factor
+        total = x.sum()
+        context.mark_non_differentiable(total)
+        return x * gate, total, None
+
+    @staticmethod
+    def backward(context, y_bar, *_):
+        return y_bar * context.gate, context.factor and context.factor * y_bar * context.x, None
+
+
+def test_constants_and_outputs_that_are_not_differentiable():
+    x, gate = torch.randn(4, requires_grad=True), torch.rand(4)
+    report = wb.gradcheck(Gated.apply, None, x, gate, None)
+    assert statuses(report) == {"input 0": "pass"}
+    assert [note.split(":")[0].split(",")[0] for note in report.notes] == [
+        "input 1 is a constant",
+        "Output 1 is not differentiable",
+    ]
+    assert statuses(wb.gradcheck(Gated.apply, None, x, gate, 2))["input 1"] == "fail"
+    assert wb.gradcheck(Gated.apply, None, x, gate, None, wrt=1).causes == {"zero"}
+    assert wb.gradcheck(Gated.apply, None, x, gate.requires_grad_(), None).causes == {"zero"}
+
+
+def test_an_input_whose_gradient_is_refused_is_a_constant():
+    x, mean, variance = torch.randn(5, 3), torch.randn(3), 1 + torch.rand(3)
+    assert statuses(wb.gradcheck(nn.functional.batch_norm, None, x, mean, variance)) == {"input": "pass"}
+
+
+def test_a_function_with_no_gradient_at_all_is_no_pass():
+    assert wb.gradcheck(lambda x: x.detach().sin(), None, torch.randn(3)).status == "inconclusive"
+    assert wb.gradcheck(lambda x: x.detach().sin(), None, torch.randn(3, requires_grad=True)).causes == {"zero"}
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr])
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_the_stored_entries_of_a_sparse_tensor(layout):
+    a, b = torch.randn(4, 4).triu().to_sparse(layout=layout).requires_grad_(), torch.randn(4, 2)
+    assert statuses(wb.gradcheck(lambda a, b: a @ b, None, a, b)) == {"a": "pass", "b": "pass"}
+    assert wb.gradcheck(lambda a, b: Doubled.apply(a.to_dense()) @ b, None, a, b, wrt=0).causes == {"scale"}
+    for factor, status in ((1, "pass"), (2, "fail")):
+        report = wb.gradcheck(lambda a, b: a @ b, lambda i, o, c, k=factor: (k * c[0] @ i[1].T, None), a, b, wrt=0)
+        assert report.status == status
+
+
+def square(fault):
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            context.save_for_forward(x)
+            context.slope = 2 * x
+            return x * x
+
+        @staticmethod
+        def backward(context, y_bar):
+            if fault == "uses up its state":
+                return context.slope.mul_(y_bar).clone()
+            y_bar = y_bar.as_strided(y_bar.shape, (1,)) if fault == "ignores strides" else y_bar
+            return y_bar * (context.slope if fault == "detached" else 2 * context.saved_tensors[0])
+
+        @staticmethod
+        def jvp(context, x_dot):
+            return x_dot * context.saved_tensors[0] * (1 if fault == "half the tangent" else 2)
+
+    return lambda x: Square.apply(x)
+
+
+@pytest.mark.parametrize(
+    ("fault", "keywords", "failures"),
+    [
+        (None, {"modes": BOTH_MODES, "order": 2}, {}),
+        ("uses up its state", {}, {"x": "nondeterministic"}),
+        ("ignores strides", {}, {"x": "layout"}),
+        ("half the tangent", {}, {}),
+        ("half the tangent", {"modes": BOTH_MODES}, {"x (forward mode)": "scale"}),
+        ("detached", {"modes": BOTH_MODES}, {}),
+        ("detached", {"order": 2}, {"x (second order)": "zero"}),
+    ],
+)
+def test_each_fault_shows_in_its_own_mode(fault, keywords, failures):
+    report = wb.gradcheck(square(fault), None, torch.randn(5, dtype=torch.float64), **keywords)
+    assert {result.operand: result.cause for result in report.results if result.status != "pass"} == failures
+
+
+def test_a_linear_function_passes_to_second_order_and_a_missing_mode_is_inconclusive():
+    assert wb.gradcheck(lambda x: 3 * x.cumsum(0), None, torch.randn(4), order=2, modes=BOTH_MODES)
+    assert wb.gradcheck(Doubled.apply, None, torch.randn(4), modes="forward").status == "inconclusive"
+
+
+def test_pytorchs_refusal_of_a_loss_on_the_phase_is_not_blamed_on_it():
+    a = torch.randn(4, 4, dtype=torch.complex128)
+    for f in (torch.linalg.eig, torch.linalg.svd):
+        [result] = wb.gradcheck(f, None, a).results
+        assert (result.status, "phase" in result.message) == ("inconclusive", True)
+    assert wb.gradcheck(torch.linalg.eigvals, None, torch.diag(torch.tensor([1.0, 2, 3])))
+
+
+def test_a_sample_of_pytorchs_own_operations(tmp_path):
+    """It has a process of its own, since loading PyTorch's test suite changes its settings."""
+    names = [
+        "linalg.cholesky",
+        "linalg.svd",
+        "nn.functional.[bdg]*",
+        "logsumexp",
+        "special.log_ndtr",
+        "fft.rfft",
+        "cummax",
+    ]
+    command = [sys.executable, "-m", "benchmarks.torch_operations", *names, "--samples=1", f"--csv={tmp_path}/rows.csv"]
+    run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr[-2000:]
+    rows = pandas.read_csv(tmp_path / "rows.csv")
+    assert set(rows.what) == {"reverse", "forward", "second order", "planted"}
+    assert (rows.status[rows.what != "planted"] == "pass").mean() > 0.9
