@@ -8,7 +8,7 @@ from workbench import backends
 from workbench.backends import Backend
 from workbench.cases.case import Case
 from workbench.checks.accuracy import check_forward
-from workbench.checks.derivatives.gradient import check_gradients
+from workbench.checks.derivatives.gradient import Record, check_gradients
 from workbench.checks.trial import Trial
 from workbench.checks.verdict import EarlyVerdict, Judged, Verdict
 from workbench.core import dtypes
@@ -16,8 +16,13 @@ from workbench.core.arrays import lift
 from workbench.reports.result import Check
 
 
-def judge(case: Case, backend: Backend, checks: Collection[Check], objection: str | None = None) -> list[Judged]:
-    """The verdicts on one case. `objection` is a reason, already known, why the case cannot be run."""
+def judge(
+    case: Case, backend: Backend, checks: Collection[Check], objection: str | None = None, record: Record | None = None
+) -> list[Judged]:
+    """The verdicts on one case. `objection` is a reason, already known, why the case cannot be run.
+
+    A `record` receives what the gradient check measures.
+    """
     checks = [check for check in checks if check in backend.checks]
     if "forward" not in checks and not ("gradient" in checks and case.has_gradient):
         return []
@@ -26,10 +31,10 @@ def judge(case: Case, backend: Backend, checks: Collection[Check], objection: st
     if objection is not None:
         return [Judged("forward" if "forward" in checks else "gradient", None, Verdict("unsupported", objection))]
     with np.errstate(all="ignore"):  # NaN and overflow are findings here, not accidents
-        return list(_judge(Trial(case, backend), checks))
+        return list(_judge(Trial(case, backend), checks, record))
 
 
-def _judge(trial: Trial, checks: Collection[Check]) -> Iterator[Judged]:
+def _judge(trial: Trial, checks: Collection[Check], record: Record | None) -> Iterator[Judged]:
     try:
         outputs, info = trial.forward()
         forward = check_forward(trial, outputs, info)
@@ -52,7 +57,7 @@ def _judge(trial: Trial, checks: Collection[Check]) -> Iterator[Judged]:
             outputs = backends.get("scipy").forward(trial.op, trial.inputs, trial.options)[0]
             if not all(np.isfinite(lift(y)).all() for y in outputs):
                 raise EarlyVerdict("inconclusive", "there is no right forward result to start from")
-        verdicts = check_gradients(trial, outputs)
+        verdicts = check_gradients(trial, outputs, record)
     except EarlyVerdict as early:
         verdicts = dict.fromkeys(places, early.verdict)
     for place in places:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from workbench.checks.derivatives.evidence import Evidence, gather
+from workbench.checks.derivatives.evidence import Evidence, gather, gives_same_gradients
+from workbench.checks.derivatives.gradient import Record
 from workbench.checks.runner import judge
 from workbench.checks.trial import Trial
-from workbench.checks.verdict import EarlyVerdict
+from workbench.checks.verdict import EarlyVerdict, PartialCall
 from workbench.reports.grid import WORST_FIRST
 from workbench.reports.report import Report
 from workbench.reports.result import Result
@@ -22,23 +23,32 @@ def examine(setup: Setup, operand: str | None) -> tuple[list[Result], Evidence |
     case, backend = setup.case(), setup.subject.backend(setup.op)
     if "gradient" not in backend.checks:
         raise ValueError("a forward function on NumPy or CuPy arrays needs a vjp, or there is no gradient to check")
+    record = Record()
     with setup.arithmetic():
-        judged = judge(case, backend, ["gradient"], setup.objection())
+        judged = judge(case, backend, ["gradient"], setup.objection(), record)
     results = [
         Result(case.op.name, backend.name, case.id, case.dtype.name, check, operand=name, **verdict.in_words())
         for check, name, verdict in judged
     ]
     if not results:
         raise ValueError(f"{setup.description} has no gradient to check")
-    if (name := shown(results, operand).operand) is None:
+    name = shown(results, operand).operand
+    measured = {each.how: each for each in record.measurements if case.op.operands[each.place].name == name}
+    if name is None or not measured:  # the check ended before it measured anything, and the verdict says why
         return results, None
+    variant = next(each.verdict.variant for each in judged if each.operand == name)
+    behind_verdict = measured[variant if isinstance(variant, PartialCall) else None]
     with setup.arithmetic():
-        try:
-            place = [each.name for each in case.op.operands].index(name)
-            without_fault = setup.subject.without_fault().backend(case.op) if setup.subject.fault else None
-            return results, gather(Trial(case, backend), place, without_fault)
-        except EarlyVerdict:  # the call itself went wrong, as the verdict says
-            return results, None
+        return results, gather(behind_verdict, name, backend.cholesky_gradient, _fault_is_idle(setup, record))
+
+
+def _fault_is_idle(setup: Setup, record: Record) -> bool:
+    if not setup.subject.fault:
+        return False
+    try:
+        return gives_same_gradients(Trial(setup.case(), setup.subject.without_fault().backend(setup.op)), record)
+    except EarlyVerdict:  # the call goes wrong without the fault, and did not with it
+        return False
 
 
 def shown(results: Sequence[Result], operand: str | None) -> Result:

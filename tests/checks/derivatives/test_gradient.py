@@ -4,7 +4,8 @@ import pytest
 import workbench as wb
 from tests.support import Faulty, names
 from workbench import ops
-from workbench.checks.derivatives.differences import slope
+from workbench.checks.derivatives.ladder import choose
+from workbench.checks.derivatives.references import EPS, Line
 
 
 def scaled_by(factor):
@@ -78,13 +79,28 @@ def test_the_vjp_is_judged_on_its_own_when_the_forward_pass_is_wrong():
     ]
 
 
+def test_a_gradient_that_is_exactly_zero_passes_with_no_resolution():
+    results = wb.verify("gemm", backend="scipy", dtypes="float64", checks="gradient", sizes=4).results
+    passes = [result for result in results if result.status == "pass"]
+    assert not any(result.resolution == 0 for result in passes)
+    assert any(result.operand == "c" and np.isnan(result.resolution) for result in passes)
+
+
+def slope(f, noise):
+    """f′(0) and its error, from the ladder as the references use it."""
+    line = Line(lambda h: (f(h) - f(0 * h))[:, None], np.array([noise]), np.ones(1), np.ones(1))
+    with np.errstate(all="ignore"):
+        slopes = choose(line.descend(1, good_enough=0), line.noise / EPS, EPS)
+    return slopes.value[0], slopes.error[0]
+
+
 @pytest.mark.parametrize("pole", [1, 1e-3, 1e-8])
 def test_the_ladder_finds_a_step_that_clears_a_nearby_pole(pole):
-    value, error, *_ = slope(lambda h: (1 / (pole + h) - 1 / (pole - h), 2e-16 / pole))
+    value, error = slope(lambda h: 1 / (pole + h), 2e-16 / pole)
     assert abs(value + pole**-2) <= 2 * error < 1e-8 / pole**2
 
 
 def test_the_ladder_passes_over_steps_that_fail():
-    value, *_ = slope(lambda h: (np.nan if h > 1e-4 else 2 * np.sin(h), 1e-16))
+    value, _ = slope(lambda h: np.where(abs(h) > 1e-4, np.nan, np.sin(h)), 1e-16)
     assert value == pytest.approx(1, abs=1e-10)
-    assert slope(lambda h: (np.nan, 1e-16)).error == np.inf
+    assert slope(lambda h: h * np.nan, 1e-16)[1] == np.inf

@@ -5,20 +5,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from workbench import backends
-from workbench.backends import Backend
-from workbench.checks.derivatives.differences import FIRST_STEP, SHRINK
-from workbench.checks.derivatives.gradient import HALF_LIMIT, LIMIT, draw_cotangents
-from workbench.checks.derivatives.references import Estimate, References
-from workbench.checks.symptoms import as_index
-from workbench.checks.trial import Trial, per_item
-from workbench.checks.verdict import EarlyVerdict
-from workbench.core import dtypes
+from workbench.checks.derivatives.gradient import Measurement, Record
+from workbench.checks.derivatives.ladder import FIRST_STEP
+from workbench.checks.symptoms import Index, as_index
+from workbench.checks.trial import Trial
 from workbench.core.arrays import lift
-from workbench.operations.ratios import hermitian_part, quotient
 
-STEPS = 15
-"""The ladder is followed at least this far, to show where rounding takes over."""
+FINEST_STEP = 2.0**-36
+"""The ladder is drawn at least this far down, to show where rounding takes over."""
 
 
 class Evidence(NamedTuple):
@@ -34,66 +28,51 @@ class Evidence(NamedTuple):
     """Whether a fault was planted that changes no gradient here."""
 
 
-def gather(trial: Trial, place: int, without_fault: Backend | None) -> Evidence:
-    """`without_fault` is the same backend, where the trial's has had a fault planted in it."""
-    op, rng = trial.op, trial.case.rng("gradient")
-    try:
-        outputs = trial.forward()[0]
-    except EarlyVerdict:
-        outputs = backends.get("scipy").forward(op, trial.inputs, trial.options)[0]
-    if not all(np.isfinite(lift(y)).all() for y in outputs):
-        raise EarlyVerdict("inconclusive", "there is no forward result to start from")
-    cotangents = draw_cotangents(trial, outputs, rng)
-    references = References(op, trial.options, trial.inputs, outputs, cotangents, rng)
-    gradients = trial.backward(outputs, cotangents, references.needs)
-    tested, idle = lift(gradients[place]), False
-    if without_fault:
-        sound = Trial(trial.case, without_fault)
-        idle = all(map(np.array_equal, gradients, sound.backward(outputs, cotangents, references.needs)))
-    # The inputs are taken in turn, as in the check, so that the direction is the one that it drew.
-    estimate = [references.estimate(each) for each in range(place + 1) if references.needs[each]][-1]
-
-    batch = references.batches[place]
-    if op.hermitian_input and trial.backend.cholesky_gradient != "hermitian":
-        tested = hermitian_part(tested)
-    misses = quotient(per_item(np.maximum, abs(tested - estimate.gradient), batch), estimate.allowance)
-    worst = as_index(np.unravel_index(np.argmax(misses), batch))
-    label = op.operands[place].name + (str(list(worst)) if worst else "")
+def gather(measured: Measurement, name: str, form: str, fault_is_idle: bool) -> Evidence:
+    """The matrix that fares worst, of the input of this `name`. `form` is the backend's `cholesky_gradient`."""
+    estimate, worst = measured.estimate, _worst(measured)
+    # A gradient that is claimed to be Hermitian is shown whole, since its other part can fail it too.
+    tested = lift(measured.gradient) if form == "hermitian" else measured.judged
+    index = list(worst) if measured.sample is None else measured.sample[list(worst)].tolist()
     shown = [np.atleast_2d(x[worst]) for x in (tested, estimate.gradient)]
     # An operand that is taken as a whole may have more axes than two.
     shown = [x.reshape(-1, x.shape[-1]) for x in shown]
-    allowed = float(_limit(references) * estimate.allowance[worst])
-    return Evidence(label, shown[0], shown[1], allowed, _ladder(references, place, estimate, tested, worst), idle)
+    allowed = float(measured.limits.ratio * estimate.allowance[worst])
+    label = name + (str(index) if index else "")
+    return Evidence(label, shown[0], shown[1], allowed, _ladder(measured, worst), fault_is_idle)
 
 
-def _ladder(
-    references: References, place: int, estimate: Estimate, tested: np.ndarray, index: tuple[int, ...]
-) -> pd.DataFrame:
+def gives_same_gradients(trial: Trial, record: Record) -> bool:
+    """Whether this trial's backend answers the recorded call as the checked one did."""
+    needs = tuple(gradient is not None for gradient in record.gradients)
+    return all(map(np.array_equal, record.gradients, trial.backward(record.outputs, record.cotangents, needs)))
+
+
+def _worst(measured: Measurement) -> Index:
+    """The matrix that a failure names, or else the one that is furthest from the rule."""
+    for each in (measured.by_rule, measured.by_differences):
+        if each.wrong.any():
+            return each.worst
+    ratios = measured.by_rule.ratios
+    return as_index(np.unravel_index(np.argmax(ratios), ratios.shape))
+
+
+def _ladder(measured: Measurement, index: Index) -> pd.DataFrame:
     """Each step's slope against what each gradient predicts for it, relative to the gradient's largest entry.
 
     The check stops at the step that serves it. This goes on down the same ladder, to where rounding takes over.
     """
-    x, direction = references.inputs[place], np.zeros_like(estimate.direction)
-    direction[index] = estimate.direction[index]
-    reach, size = np.nanmax(abs(x[index])) or 1.0, estimate.size[index] or 1.0
+    estimate, slope = measured.estimate, measured.estimate.slope
+    further = slope.line.descend(slope.ladder.steps[-1, 0] / FIRST_STEP, good_enough=0, into_noise=True)
+    # A ladder's first row has no slope, for want of a coarser step to extrapolate from.
+    steps = np.concatenate([part.steps[1:, 0] for part in (slope.ladder, further)])
+    values = np.concatenate([part.values[1:] for part in (slope.ladder, further)])
+    slopes = slope.line.unscaled(values).reshape(len(steps), *estimate.size.shape)[:, *index]
 
-    def central(step: float) -> float:
-        before, after = references.inputs[:place], references.inputs[place + 1 :]
-        up, down = (references.forward(*before, x + sign * step * reach * direction, *after) for sign in (1, -1))
-        terms = zip(references.cotangents, up, down, strict=True)
-        rise = sum(np.vdot(y_bar, high - low).real for y_bar, high, low in terms if y_bar is not None)
-        return rise / (2 * step * reach)
-
-    taken = int(estimate.slope.step_errors.argmin(axis=0)[index])
-    steps = FIRST_STEP / float(SHRINK) ** np.arange(max(STEPS, taken + 1) + 1)
-    centrals = np.array([central(step) for step in steps])
-    slopes = centrals[1:] + (centrals[1:] - centrals[:-1]) / (SHRINK**2 - 1)
-    predicted = {"error": tested, "reference_error": estimate.gradient}
-    errors = {name: abs(slopes - np.vdot(g[index], direction[index]).real) / size for name, g in predicted.items()}
-    limit = _limit(references) * (estimate.allowance[index] + estimate.slope.error[index]) / size
-    chosen = (np.arange(len(slopes)) == taken) & np.isfinite(estimate.slope.error[index])
-    return pd.DataFrame({"step": steps[1:], "slope": slopes, **errors, "limit": limit, "chosen": chosen})
-
-
-def _limit(references: References) -> float:
-    return HALF_LIMIT if references.dtype in dtypes.HALF else LIMIT
+    direction, size = estimate.direction[index], estimate.size[index] or 1.0
+    predicted = {"error": measured.judged, "reference_error": estimate.gradient}
+    errors = {name: abs(slopes - np.vdot(g[index], direction).real) / size for name, g in predicted.items()}
+    limit = measured.limits.ratio * measured.by_differences.allowed[index] / size
+    chosen = (steps == slope.step[index]) & np.isfinite(slope.error[index])
+    frame = pd.DataFrame({"step": steps, "slope": slopes, **errors, "limit": limit, "chosen": chosen})
+    return frame[steps >= min(FINEST_STEP, slope.step[index])]

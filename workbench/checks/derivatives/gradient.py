@@ -1,34 +1,65 @@
 """The gradient check: each input's gradient against both of its references, within what its conditioning allows."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from workbench.cases.draw import Draw
 from workbench.checks.derivatives.forms import judge_form
+from workbench.checks.derivatives.judge import FINITE_DIFFERENCES, Discrepancy, Limits, judge
 from workbench.checks.derivatives.references import Estimate, References
 from workbench.checks.fitting import Entries, fit
 from workbench.checks.symptoms import BrokenRule, WrongEntry, WrongGradient, as_index
 from workbench.checks.trial import Trial, per_item
 from workbench.checks.verdict import Cause, EarlyVerdict, PartialCall, Verdict, non_finite
 from workbench.core import dtypes
-from workbench.core.arrays import Shape, cast, lift
-from workbench.operations.ratios import hermitian_part, quotient
+from workbench.core.arrays import cast, lift
+from workbench.operations.ratios import hermitian_part
 
-LIMIT, COARSEST = 10, 0.01
-# A half type's error is a rounding or two of its own, and ten of those would hide almost anything.
-HALF_LIMIT, HALF_COARSEST = 2, 0.1
-LINEAR_UP_TO = 0.1
-"""At a coarser resolution, first-order error analysis says nothing, and nothing can fail."""
+LIMITS = Limits(ratio=10, coarsest=0.01, linear_up_to=0.1)
+HALF_LIMITS = Limits(ratio=2, coarsest=0.1, linear_up_to=0.3)
+"""A half type's error is a rounding or two of its own, and ten of those would hide almost anything."""
+REFERENCE_RULE = "the reference rule"
 PARTIAL_CALLS_UP_TO = 200
 """The size of the first operand, up to which `needs` and None cotangents are tried too."""
 
 
-def check_gradients(trial: Trial, outputs: tuple) -> dict[int, Verdict]:
-    """A verdict for each floating input, by its place."""
+class Measurement(NamedTuple):
+    """One gradient of one input, beside its two references. It is all that a verdict rests on."""
+
+    place: int
+    how: PartialCall | None
+    gradient: np.ndarray
+    judged: np.ndarray
+    """The part of the gradient that the references can judge, in their precision."""
+    estimate: Estimate
+    by_rule: Discrepancy
+    by_differences: Discrepancy
+    limits: Limits
+    sample: np.ndarray | None
+    """The flat indices of the matrices that were judged, if not all were."""
+
+
+@dataclass
+class Record:
+    """A check's plain call of the VJP and its measurements, kept for a panel to draw."""
+
+    outputs: tuple = ()
+    cotangents: tuple = ()
+    gradients: tuple = ()
+    measurements: list[Measurement] = field(default_factory=list)
+
+
+def check_gradients(trial: Trial, outputs: tuple, record: Record | None = None) -> dict[int, Verdict]:
+    """A verdict for each floating input, by its place. The `record` is filled in, if one is given."""
     rng = trial.case.rng("gradient")
-    cotangents = draw_cotangents(trial, outputs, rng)
+    cotangents = _draw_cotangents(trial, outputs, rng)
     attempts = list(_attempts(trial, outputs, cotangents))
+    if record is not None:
+        _, plain = attempts[0]
+        record.outputs, record.cotangents, record.gradients = outputs, cotangents, plain
 
     inputs, chosen = trial.inputs, trial.sample()
     # A shared operand's gradient draws on the whole batch, so it cannot be judged from a sample.
@@ -46,13 +77,13 @@ def check_gradients(trial: Trial, outputs: tuple) -> dict[int, Verdict]:
                     if (bad := ~np.isfinite(lift(gradient))).any() and trial.case.matrix is None:
                         raise non_finite("gradient", gradient, bad)
                 candidates = [(how, trial.select([gradient], chosen)[0]) for how, gradient in candidates]
-            verdicts[place] = _judge_input(trial, references, place, candidates, chosen if sampled else None)
+            verdicts[place] = _judge_input(trial, references, place, candidates, chosen if sampled else None, record)
         except EarlyVerdict as early:
             verdicts[place] = early.verdict
     return verdicts
 
 
-def draw_cotangents(trial: Trial, outputs: tuple, rng: np.random.Generator) -> tuple:
+def _draw_cotangents(trial: Trial, outputs: tuple, rng: np.random.Generator) -> tuple:
     """Random ones, in the outputs' types, of a loss that has a gradient at these outputs."""
     drawn = tuple(None if dtypes.is_integer(y.dtype) else Draw(rng, y.dtype).normal(y.shape) for y in outputs)
     if trial.case.family.real:
@@ -104,34 +135,39 @@ def _judge_input(
     references: References,
     place: int,
     candidates: Sequence[tuple[PartialCall | None, np.ndarray]],
-    chosen: np.ndarray | None,
+    sample: np.ndarray | None,
+    record: Record | None,
 ) -> Verdict:
-    dtype, batch = references.dtype, references.batches[place]
-    limit, coarsest = (HALF_LIMIT, HALF_COARSEST) if dtype in dtypes.HALF else (LIMIT, COARSEST)
+    dtype = references.dtype
+    limits = HALF_LIMITS if dtype in dtypes.HALF else LIMITS
     if references.inputs[place].size == 0 or references.outputs[0].size == 0:
         if any(lift(gradient).any() for _, gradient in candidates):
             raise EarlyVerdict("fail", BrokenRule("the output is empty, so the gradient should be zero"), Cause())
-        return Verdict("pass", ratio=0, limit=limit, resolution=0)
+        return Verdict("pass", ratio=0, limit=limits.ratio)
 
     if obstacle := references.op.gradient_obstacle(*references.given[:2]):
         raise EarlyVerdict("unsupported", obstacle)
     estimate = references.estimate(place)
     if np.isfinite(estimate.size).all() and not np.isfinite(lift(cast(estimate.gradient, dtype))).all():
         raise EarlyVerdict("unsupported", f"the gradient overflows {dtype}")
-    if not np.all(limit * (estimate.allowance + estimate.slope.error) <= coarsest * estimate.size):
+    if not np.all(limits.ratio * (estimate.allowance + estimate.slope.error) <= limits.coarsest * estimate.size):
         estimate = estimate._replace(size=np.maximum(estimate.size, references.typical_size(place)))
 
     unread = trial.op.unread(trial.case.shapes, trial.options).get(place, False)
     verdicts = []
     for how, gradient in candidates:
-        got = hermitian_part(lift(gradient)) if trial.op.hermitian_input else lift(gradient)
-        verdict = _judge(estimate, gradient, got, batch, limit, coarsest, how, chosen)
+        judged = hermitian_part(lift(gradient)) if trial.op.hermitian_input else lift(gradient)
+        by_rule, by_differences = _weigh(judged, estimate, limits)
+        measurement = Measurement(place, how, gradient, judged, estimate, by_rule, by_differences, limits, sample)
+        if record is not None:
+            record.measurements.append(measurement)
+        verdict = _judge(measurement)
         if verdict.status == "pass" and trial.op.hermitian_input:
-            tolerance = limit * estimate.allowance
+            tolerance = limits.ratio * estimate.allowance
             verdict = judge_form(lift(gradient), tolerance, trial.backend.cholesky_gradient, [unread]) or verdict
         verdicts.append(verdict)
     verdict = max(verdicts, key=lambda v: (v.status == "fail", v.status != "pass", v.status == "pass" and v.ratio))
-    if verdict.resolution <= coarsest:
+    if verdict.status == "pass" or verdict.resolution <= limits.coarsest:
         return verdict
     # Too ill-conditioned to judge the digits is not too ill-conditioned to expect a number.
     if np.all(
@@ -143,51 +179,45 @@ def _judge_input(
     return verdict
 
 
-def _judge(
-    estimate: Estimate,
-    gradient: np.ndarray,
-    got: np.ndarray,
-    batch: Shape,
-    limit: float,
-    coarsest: float,
-    how: PartialCall | None,
-    chosen: np.ndarray | None,
-) -> Verdict:
-    """`got` is the part of `gradient` that the references can judge, in their precision."""
-    along = per_item(np.add, (got.conj() * estimate.direction).real, batch)
-    errors = {
-        "the reference rule": per_item(np.maximum, abs(got - estimate.gradient), batch),
-        "finite differences": abs(along - estimate.slope.value),
-    }
-    allowances = estimate.allowance, estimate.allowance + estimate.slope.error
-    by_rule, _ = ratios = [quotient(error, allowed) for error, allowed in zip(errors.values(), allowances, strict=True)]
+def _weigh(gradient: np.ndarray, estimate: Estimate, limits: Limits) -> tuple[Discrepancy, Discrepancy]:
+    """The gradient against the reference rule, and against finite differences."""
+    size, allowance, slope = estimate.size, estimate.allowance, estimate.slope
+    misses = per_item(np.maximum, abs(gradient - estimate.gradient), size.shape)
+    along = per_item(np.add, (gradient.conj() * estimate.direction).real, size.shape)
     # A gradient that is exactly zero has no size to be relative to, and the rule gives it no allowance.
-    vanishes = (estimate.size == 0) & (estimate.allowance == 0)
-    resolutions = [
-        np.where(vanishes & np.isfinite(allowed), 0, quotient(limit * allowed, estimate.size)) for allowed in allowances
-    ]
+    vanishes = (size == 0) & (allowance == 0)
+    return (
+        Discrepancy.weigh(REFERENCE_RULE, misses, allowance, size, vanishes, limits),
+        Discrepancy.weigh(
+            FINITE_DIFFERENCES, abs(along - slope.value), allowance + slope.error, size, vanishes, limits
+        ),
+    )
 
-    for (reference, error), ratio, resolution in zip(errors.items(), ratios, resolutions, strict=True):
-        wrong = ~(ratio < limit) & (resolution < max(LINEAR_UP_TO, 3 * coarsest))
-        if not wrong.any():
-            continue
-        if not np.isfinite(got[wrong]).all():
-            raise non_finite("gradient", gradient, ~np.isfinite(got))
-        worst = np.unravel_index(np.argmax(np.where(wrong, ratio, -1)), batch)
-        misses = abs(got - estimate.gradient)[worst]
-        entry = np.unravel_index(np.argmax(misses), misses.shape)
-        symptom = WrongGradient(reference, float(error[worst]), float(estimate.size[worst]), float(resolution[worst]))
-        cause = Cause()
-        if ratio is by_rule:
-            index = as_index((*(worst if chosen is None else chosen[list(worst)]), *entry))
-            symptom = symptom._replace(
-                entry=WrongEntry(index, got[worst][entry], estimate.gradient[worst][entry], True)
-            )
-            cause = fit(gradient, Entries(got, estimate.gradient, limit * estimate.allowance))
-        return Verdict("fail", symptom, cause, float(ratio[worst]), limit, symptom.resolution, how)
 
-    worst_ratio, coarseness = float(np.max(ratios)), float(np.max(resolutions))
-    if coarseness <= coarsest:
-        return Verdict("pass", "", None, worst_ratio, limit, coarseness)
-    message = f"too ill-conditioned at this precision to resolve an error of {coarsest:.0%} in the gradient"
-    return Verdict("inconclusive", message, None, np.nan, limit, coarseness)
+def _judge(measured: Measurement) -> Verdict:
+    limits, discrepancies = measured.limits, (measured.by_rule, measured.by_differences)
+    too_coarse = f"too ill-conditioned at this precision to resolve an error of {limits.coarsest:.0%} in the gradient"
+    verdict = judge(discrepancies, limits, lambda: too_coarse)
+    if verdict.status == "pass" and verdict.resolution == 0:  # the gradient is zero, so no error is relative to it
+        return verdict._replace(resolution=np.nan)
+    if not isinstance(verdict.symptom, WrongGradient):
+        return verdict
+
+    got, estimate = measured.judged, measured.estimate
+    failed = next(each for each in discrepancies if each.wrong.any())
+    if not np.isfinite(got[failed.wrong]).all():
+        raise non_finite("gradient", measured.gradient, ~np.isfinite(got))
+    if failed is measured.by_rule:
+        symptom = verdict.symptom._replace(entry=_worst_entry(measured))
+        cause = fit(measured.gradient, Entries(got, estimate.gradient, limits.ratio * estimate.allowance))
+        verdict = verdict._replace(symptom=symptom, cause=cause)
+    return verdict._replace(variant=measured.how)
+
+
+def _worst_entry(measured: Measurement) -> WrongEntry:
+    """The entry that is furthest from the rule's, in the matrix that fares worst."""
+    worst = measured.by_rule.worst
+    got, right = measured.judged[worst], measured.estimate.gradient[worst]
+    entry = np.unravel_index(np.argmax(abs(got - right)), got.shape)
+    matrix = worst if measured.sample is None else measured.sample[list(worst)]
+    return WrongEntry(as_index((*matrix, *entry)), got[entry], right[entry], True)

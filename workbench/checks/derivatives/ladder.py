@@ -107,11 +107,17 @@ def norm(terms: np.ndarray) -> np.ndarray:
 
 
 def descend(
-    change: Change, magnitude: np.ndarray, top: np.ndarray, eps: float, good_enough: float = GOOD_ENOUGH
+    change: Change,
+    magnitude: np.ndarray,
+    top: np.ndarray,
+    eps: float,
+    good_enough: float = GOOD_ENOUGH,
+    noise: np.ndarray | float = 0,
 ) -> Ladder:
     """Takes steps that shrink until each item's slope is known to the relative error `good_enough`.
 
     `magnitude` is the size of its terms, whose precision is `eps`. Its first step may be `top` times the usual one.
+    Where the `noise` in its terms is known, the steps also end once finer ones could only be noisier.
     """
     finest = min(2 * eps, 2.0**-14)
     rows: list[tuple[np.ndarray, ...]] = []
@@ -131,7 +137,9 @@ def descend(
             ladder = _ladder(rows, terms)
             changes = ladder.sizes + ladder.bends
             unmoved = (changes[-FINER_STEPS - 2 :] == 0).all(axis=0) & ~(ladder.sizes > 0).any(axis=0)
-            if ((ladder.errors(magnitude, eps) <= good_enough * ladder.sizes).any(axis=0) | unmoved).all():
+            errors = ladder.errors(magnitude, eps)
+            settled = (errors <= good_enough * ladder.sizes) | (errors * ladder.steps < SHRINK * noise)
+            if (settled.any(axis=0) | unmoved).all():
                 break
     return _ladder(rows, terms)
 

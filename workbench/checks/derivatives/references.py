@@ -12,7 +12,7 @@ import numpy as np
 
 from workbench import backends
 from workbench.cases.draw import Draw
-from workbench.checks.derivatives.differences import NOISE_MARGIN, Slope, slope
+from workbench.checks.derivatives.ladder import Change, Ladder, choose, descend, norm
 from workbench.checks.trial import per_item
 from workbench.core import dtypes
 from workbench.core.arrays import Shape, broadcast_axes, cast, lift
@@ -23,6 +23,39 @@ FEW_ENTRIES = 16
 EPS = dtypes.eps(dtypes.FLOAT64)
 UNDERFLOW_NOISE = 2.0**-1064
 """A thousand of the smallest subnormal steps."""
+NEGLIGIBLE = 0.01
+"""A slope that is known to this fraction of the dtype's ε adds nothing to the allowance, and needs no finer step."""
+
+
+class Line(NamedTuple):
+    """The loss along a direction, as the ladder takes it: with a row of terms for each matrix of one input."""
+
+    change: Change
+    noise: np.ndarray
+    """The norm of the rounding errors in each row."""
+    unit: np.ndarray
+    """Each row is counted in this unit, so that its squares stay in range at any scale."""
+    reach: np.ndarray
+    """Each matrix's steps are relative to this, which is its largest entry."""
+
+    def descend(self, top: float, good_enough: float, *, into_noise: bool = False) -> Ladder:
+        tops = np.full(len(self.noise), top)
+        return descend(self.change, self.noise / EPS, tops, EPS, good_enough, 0 if into_noise else self.noise)
+
+    def unscaled(self, slopes: np.ndarray) -> np.ndarray:
+        """The ladder's slopes as those of the loss itself, along a direction of unit length."""
+        return slopes * self.unit / self.reach
+
+
+class Slope(NamedTuple):
+    """The loss's slope along a direction, for each matrix of an input, and how it was measured."""
+
+    value: np.ndarray
+    error: np.ndarray
+    """Infinite where no step gave an answer."""
+    step: np.ndarray
+    line: Line
+    ladder: Ladder
 
 
 class Estimate(NamedTuple):
@@ -73,7 +106,7 @@ class References:
         return Estimate(
             self.gradients[place],
             direction,
-            self._slope(place, direction),
+            self._slope(place, direction, size),
             self._allowance(place, size),
             size,
         )
@@ -143,15 +176,12 @@ class References:
             if y_bar is not None
         ]
 
-    def _gather(self, terms: Sequence[np.ndarray], batch: Shape) -> np.ndarray:
-        """Adds up the terms that each matrix of an input has a hand in."""
-        total = np.asarray(sum(per_item(np.add, term, self.batch) for term in terms))
-        return total if batch == self.batch else total.sum(axis=tuple(broadcast_axes(self.batch, batch))).reshape(batch)
-
-    def _norm(self, terms: Sequence[np.ndarray], batch: Shape) -> np.ndarray:
-        """Squared in long double, whose range holds the square of any double."""
-        squares = [np.square(abs(term), dtype=np.longdouble) for term in terms]
-        return np.sqrt(self._gather(squares, batch)).astype(np.float64)
+    def _rows(self, terms: Sequence[np.ndarray], batch: Shape) -> np.ndarray:
+        """A row for each matrix of an input, of the terms that it has a hand in. A shared matrix has many items'."""
+        shared = () if batch == self.batch else tuple(broadcast_axes(self.batch, batch))
+        last = range(-len(shared), 0)
+        rows = [(np.moveaxis(term, shared, last) if shared else term).reshape(prod(batch), -1) for term in terms]
+        return rows[0] if len(rows) == 1 else np.concatenate(rows, axis=1)
 
     @cached_property
     def _noise_terms(self) -> list[np.ndarray]:
@@ -161,25 +191,29 @@ class References:
             terms += self._loss_terms(self.forward(*self._jitter(self.inputs, 2 * EPS, self.rounding)), self.outputs)
         return terms
 
-    def _slope(self, place: int, direction: np.ndarray) -> Slope:
+    def _line(self, place: int, direction: np.ndarray, size: np.ndarray) -> Line:
         x, batch = self.inputs[place], self.batches[place]
-        noise, reach = self._norm(self._noise_terms, batch), per_item(np.fmax, abs(x), batch)
-        noise, reach = noise + UNDERFLOW_NOISE, np.where(reach > 0, reach, 1)
+        reach = per_item(np.fmax, abs(x), batch)
+        reach = np.where(reach > 0, reach, 1)
         move = _spread(reach, x) * direction
+        noises = abs(self._rows(self._noise_terms, batch))
+        # The unit is a rounding error: of the terms or, where they vanish, of their change over a whole step.
+        unit = np.maximum(noises.max(axis=1, initial=UNDERFLOW_NOISE), np.ravel(EPS * reach * size))
 
-        def change(step: float) -> list[np.ndarray]:
-            moved = (*self.inputs[:place], np.asarray(x + step * move), *self.inputs[place + 1 :])
-            return self._loss_terms(self.forward(*moved), self.outputs)
+        def change(steps: np.ndarray) -> np.ndarray:
+            stepped = np.asarray(x + _spread(steps.reshape(batch), x) * move)
+            outputs = self.forward(*self.inputs[:place], stepped, *self.inputs[place + 1 :])
+            return self._rows(self._loss_terms(outputs, self.outputs), batch).real / unit[:, None]
 
-        def rise(step: float) -> tuple[np.ndarray, np.ndarray]:
-            pairs = list(zip(change(step), change(-step), strict=True))
-            rises, bends = [up - down for up, down in pairs], [up + down for up, down in pairs]
-            size = self._norm(rises, batch)
-            # Steps that stride over a pole can agree with one another, but both their ends lie to one side.
-            straight = self._norm(bends, batch) <= size / 2 + NOISE_MARGIN * noise
-            return np.where(straight, self._gather(rises, batch).real, np.nan), noise + EPS * size
+        return Line(change, norm(noises / unit[:, None]) + UNDERFLOW_NOISE / unit, unit, reach.ravel())
 
-        return slope(rise).per_unit(reach)
+    def _slope(self, place: int, direction: np.ndarray, size: np.ndarray) -> Slope:
+        line, batch = self._line(place, direction, size), self.batches[place]
+        ladder = line.descend(1, NEGLIGIBLE * dtypes.eps(self.dtype))
+        slopes = choose(ladder, line.noise / EPS, EPS)
+        value = line.unscaled(slopes.value)
+        error = np.where(slopes.trusted, line.unscaled(slopes.error), np.inf)
+        return Slope(value.reshape(batch), error.reshape(batch), slopes.step.reshape(batch), line, ladder)
 
 
 def _largest(x: np.ndarray, batch: Shape) -> np.ndarray:
