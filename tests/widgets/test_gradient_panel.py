@@ -26,6 +26,19 @@ def test_every_operation_comes_down_below_its_limit(op):
     assert abs(evidence.tested - evidence.reference).max() <= evidence.allowed
 
 
+def test_the_plot_is_of_the_calls_that_were_judged():
+    factors = iter([2.0])
+
+    def wrong_once(inputs, outputs, cotangents):
+        return (-next(factors, 1.0) * outputs[0].mT @ cotangents[0] @ outputs[0].mT,)
+
+    setup = Setup("inv", Subject("yours", {"vjp": wrong_once}), "float64", 4, CONDITIONED, 10, None, "single")
+    (result,), evidence = examine(setup, None)
+    assert result.status == "fail"
+    np.testing.assert_allclose(evidence.tested, 2 * evidence.reference)
+    assert set(evidence.ladder.step.pct_change().dropna()) == {-0.75}
+
+
 def test_a_fault_moves_the_controls_to_where_it_shows(shown):
     panel = wb.widgets.gradient(**IN_PLACE)
     assert panel.report.status == "pass"

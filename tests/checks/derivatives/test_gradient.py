@@ -90,7 +90,7 @@ def slope(f, noise):
     """f′(0) and its error, from the ladder as the references use it."""
     line = Line(lambda h: (f(h) - f(0 * h))[:, None], np.array([noise]), np.ones(1), np.ones(1))
     with np.errstate(all="ignore"):
-        slopes = choose(line.descend(1, good_enough=0), line.noise / EPS, EPS)
+        slopes = choose(line.descend(), line.noise / EPS, EPS)
     return slopes.value[0], slopes.error[0]
 
 

@@ -63,7 +63,7 @@ def _ladder(measured: Measurement, index: Index) -> pd.DataFrame:
     The check stops at the step that serves it. This goes on down the same ladder, to where rounding takes over.
     """
     estimate, slope = measured.estimate, measured.estimate.slope
-    further = slope.line.descend(slope.ladder.steps[-1, 0] / FIRST_STEP, good_enough=0, into_noise=True)
+    further = slope.line.descend(slope.ladder.steps[-1, 0] / FIRST_STEP, into_noise=True)
     # A ladder's first row has no slope, for want of a coarser step to extrapolate from.
     steps = np.concatenate([part.steps[1:, 0] for part in (slope.ladder, further)])
     values = np.concatenate([part.values[1:] for part in (slope.ladder, further)])

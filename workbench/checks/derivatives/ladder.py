@@ -80,16 +80,23 @@ class Ladder(NamedTuple):
     sizes: np.ndarray
     bends: np.ndarray
     terms: list[np.ndarray]
+    known_noise: bool = False
+    """Whether ε times the magnitude is a measured noise, which takes in the input's rounding too."""
 
     def errors(self, magnitude: np.ndarray, eps: float) -> np.ndarray:
         """The error of each step's slope. It is infinite for a step with too few finer ones behind it."""
-        floor = eps * (magnitude + np.nan_to_num(self.sizes))
+        floor = eps * (magnitude + np.nan_to_num(self.sizes) * (self.steps if self.known_noise else 1))
         worst_finer = np.maximum.accumulate(np.maximum(self.odds, self.evens)[::-1])[::-1]
         errors = np.full(self.steps.shape, np.inf)
         errors[:-1] = np.maximum(np.maximum(worst_finer[1:], floor[:-1]), self.odds[1:] * SHRINK / 2) / self.steps[:-1]
         errors[:-1] = np.maximum(errors[:-1], abs(np.diff(self.values, axis=0)))
-        errors[-FINER_STEPS:] = np.inf
+        errors[-(1 if self.known_noise else FINER_STEPS) :] = np.inf
         return np.where(np.isnan(errors), np.inf, errors)
+
+    def has_met_noise(self, magnitude: np.ndarray, eps: float) -> np.ndarray:
+        """Whether some step's error is only rounding, and less than the noise alone would give any finer step."""
+        errors, noise = self.errors(magnitude, eps), eps * magnitude
+        return ((errors * self.steps[-1] <= noise) & (errors * self.steps <= NOISE_CEILING * noise)).any(axis=0)
 
     def terms_at(self, rows: np.ndarray) -> np.ndarray:
         """Each item's terms, from its own row."""
@@ -112,12 +119,12 @@ def descend(
     top: np.ndarray,
     eps: float,
     good_enough: float = GOOD_ENOUGH,
-    noise: np.ndarray | float = 0,
+    known_noise: bool = False,
 ) -> Ladder:
     """Takes steps that shrink until each item's slope is known to the relative error `good_enough`.
 
     `magnitude` is the size of its terms, whose precision is `eps`. Its first step may be `top` times the usual one.
-    Where the `noise` in its terms is known, the steps also end once finer ones could only be noisier.
+    With `known_noise` (see `Ladder`), they go on instead until finer ones could only be worse.
     """
     finest = min(2 * eps, 2.0**-14)
     rows: list[tuple[np.ndarray, ...]] = []
@@ -133,25 +140,26 @@ def descend(
         odd, even = norm(extrapolated - coarser[1]) * step, norm(bend - coarser[2] / SHRINK**2) / 2
         rows.append((np.full(len(top), step), extrapolated.sum(axis=1), odd, even, norm(central), norm(bend)))
         terms.append(extrapolated)
-        if len(rows) > FINER_STEPS + 1 and step < FIRST_STEP / SHRINK**FINER_STEPS:
-            ladder = _ladder(rows, terms)
+        if known_noise:
+            if len(rows) > 2 and _ladder(rows, terms, known_noise).has_met_noise(magnitude, eps).all():
+                break
+        elif len(rows) > FINER_STEPS + 1 and step < FIRST_STEP / SHRINK**FINER_STEPS:
+            ladder = _ladder(rows, terms, known_noise)
             changes = ladder.sizes + ladder.bends
             unmoved = (changes[-FINER_STEPS - 2 :] == 0).all(axis=0) & ~(ladder.sizes > 0).any(axis=0)
-            errors = ladder.errors(magnitude, eps)
-            settled = (errors <= good_enough * ladder.sizes) | (errors * ladder.steps < SHRINK * noise)
-            if (settled.any(axis=0) | unmoved).all():
+            if ((ladder.errors(magnitude, eps) <= good_enough * ladder.sizes).any(axis=0) | unmoved).all():
                 break
-    return _ladder(rows, terms)
+    return _ladder(rows, terms, known_noise)
 
 
-def _ladder(rows: list[tuple[np.ndarray, ...]], terms: list[np.ndarray]) -> Ladder:
+def _ladder(rows: list[tuple[np.ndarray, ...]], terms: list[np.ndarray], known_noise: bool) -> Ladder:
     steps, values, odds, evens, sizes, bends = np.array(rows).swapaxes(0, 1)
-    return Ladder(steps, values, odds, evens, sizes, bends, terms)
+    return Ladder(steps, values, odds, evens, sizes, bends, terms, known_noise)
 
 
 def choose(ladder: Ladder, magnitude: np.ndarray, eps: float) -> Slopes:
     """Each item's slope, at the step that serves it best."""
-    (steps, values, odds, evens, sizes, bends, _), floor = ladder, eps * magnitude
+    (steps, values, odds, evens, sizes, bends, *_), floor = ladder, eps * magnitude
     items, all_errors = np.arange(len(floor)), ladder.errors(magnitude, eps)
     frozen = sizes + bends == 0
     moved = (sizes + bends > 0).any(axis=0)

@@ -23,8 +23,6 @@ FEW_ENTRIES = 16
 EPS = dtypes.eps(dtypes.FLOAT64)
 UNDERFLOW_NOISE = 2.0**-1064
 """A thousand of the smallest subnormal steps."""
-NEGLIGIBLE = 0.01
-"""A slope that is known to this fraction of the dtype's ε adds nothing to the allowance, and needs no finer step."""
 
 
 class Line(NamedTuple):
@@ -38,9 +36,10 @@ class Line(NamedTuple):
     reach: np.ndarray
     """Each matrix's steps are relative to this, which is its largest entry."""
 
-    def descend(self, top: float, good_enough: float, *, into_noise: bool = False) -> Ladder:
+    def descend(self, top: float = 1, *, into_noise: bool = False) -> Ladder:
+        """No slope is good enough to stop at: the steps go on until rounding takes over, or further if asked."""
         tops = np.full(len(self.noise), top)
-        return descend(self.change, self.noise / EPS, tops, EPS, good_enough, 0 if into_noise else self.noise)
+        return descend(self.change, self.noise / EPS, tops, EPS, good_enough=0, known_noise=not into_noise)
 
     def unscaled(self, slopes: np.ndarray) -> np.ndarray:
         """The ladder's slopes as those of the loss itself, along a direction of unit length."""
@@ -209,7 +208,7 @@ class References:
 
     def _slope(self, place: int, direction: np.ndarray, size: np.ndarray) -> Slope:
         line, batch = self._line(place, direction, size), self.batches[place]
-        ladder = line.descend(1, NEGLIGIBLE * dtypes.eps(self.dtype))
+        ladder = line.descend()
         slopes = choose(ladder, line.noise / EPS, EPS)
         value = line.unscaled(slopes.value)
         error = np.where(slopes.trusted, line.unscaled(slopes.error), np.inf)
