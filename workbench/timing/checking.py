@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from workbench import backends
+from workbench.checks.derivatives.gradient import REFERENCE_RULE
+from workbench.checks.derivatives.judge import Discrepancy, Limits, judge
 from workbench.core import dtypes
 from workbench.core.arrays import Array, cast, lift
 from workbench.operations.operation import Spec
-from workbench.operations.ratios import grown, quotient
+from workbench.operations.ratios import grown
 from workbench.timing.problem import Problem
 
 SAMPLE, SAMPLE_ENTRIES = 8, 2**16
@@ -42,6 +44,7 @@ def check_vjp(problem: Problem, outputs: Arrays, cotangents: Arrays, gradients: 
     """Raises WrongResult unless the gradients agree with the operation's rule, run in double precision.
 
     The unit of error is the rule's own error in the problem's precision, plus the effect of one rounding of its data.
+    The allowance of `verify` would not serve: on large matrices it is wider for `inv` and `eig`, and takes seconds.
     """
     op, needs = problem.op, problem.needs
     specs = [Spec(x.shape, x.dtype) if needed else None for x, needed in zip(problem.inputs, needs, strict=True)]
@@ -58,15 +61,23 @@ def check_vjp(problem: Problem, outputs: Arrays, cotangents: Arrays, gradients: 
         seen = op.admissible_step(place, lift(sampled_inputs[place]), gradient)
         return abs(seen).reshape(len(seen), -1).max(axis=1)
 
-    limit = grown(GRADIENT_LIMIT, problem.n, 4)
+    # However coarse the check is, what it finds wrong is not timed, and the rest is.
+    limits = Limits(grown(GRADIENT_LIMIT, problem.n, 4), coarsest=np.inf, linear_up_to=np.inf)
     every = zip(_sample(problem, gradients), rule(lift), rule(lambda x: x), rule(_perturbed), strict=True)
     for place, (got, right, rounded, perturbed) in enumerate(every):
         if not needs[place]:
             continue
-        unit = size(place, lift(rounded) - right) + size(place, perturbed - right)
-        worst = quotient(size(place, lift(got) - right), unit + dtypes.eps(problem.dtype) * size(place, right)).max()
-        if not worst < limit:
-            raise WrongResult(f"gradient of {op.operands[place].name}: {worst:.3g} against a limit of {limit:.3g}")
+        errors, sizes = size(place, lift(got) - right), size(place, right)
+        unit = size(place, lift(rounded) - right) + size(place, perturbed - right) + dtypes.eps(problem.dtype) * sizes
+        by_rule = Discrepancy.weigh(REFERENCE_RULE, errors, unit, sizes, sizes == 0, limits)
+        verdict = judge([by_rule], limits, lambda: "the rule gives no finite gradient")
+        if verdict.status != "pass":
+            how = (
+                verdict.message
+                if np.isnan(verdict.ratio)
+                else f"{verdict.ratio:.3g} against a limit of {limits.ratio:.3g}"
+            )
+            raise WrongResult(f"gradient of {op.operands[place].name}: {how}")
 
 
 def _perturbed(x: np.ndarray | None) -> np.ndarray | None:
