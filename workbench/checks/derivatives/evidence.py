@@ -67,7 +67,7 @@ def _ladder(measured: Measurement, index: Index) -> pd.DataFrame:
     # A ladder's first row has no slope, for want of a coarser step to extrapolate from.
     steps = np.concatenate([part.steps[1:, 0] for part in (slope.ladder, further)])
     values = np.concatenate([part.values[1:] for part in (slope.ladder, further)])
-    slopes = slope.line.unscaled(values).reshape(len(steps), *estimate.size.shape)[:, *index]
+    slopes = np.array([slope.line.unscaled(row).reshape(estimate.size.shape)[index] for row in values])
 
     direction, size = estimate.direction[index], estimate.size[index] or 1.0
     predicted = {"error": measured.judged, "reference_error": estimate.gradient}
