@@ -1,5 +1,6 @@
 """Finds the adapter for an array library, by its name or from one of its arrays."""
 
+import functools
 import importlib
 import importlib.util
 from typing import Any
@@ -19,24 +20,36 @@ def library_class(name: Any) -> type[Library]:
     """Returns the adapter's class. The library itself is not imported until an adapter is made."""
     if not isinstance(name, str) or name not in KINDS:
         raise ValueError(f"arrays must be one of {', '.join(map(repr, KINDS))}, not {name!r}")
-    if name == "numpy":
-        return Library
     if name in FRAMEWORKS and importlib.util.find_spec(name) is None:
         raise BackendUnavailable(f"{name} is not installed; the [{name}] extra brings it")
+    return adapter(name)
+
+
+@functools.cache
+def adapter(name: str) -> type[Library]:
+    """Returns the adapter's class for a library that is known to be installed."""
+    if name == "numpy":
+        return Library
     return getattr(importlib.import_module(f"workbench.frameworks.{name}"), f"{name.title()}Library")
 
 
 def kind_of(x: Any) -> str:
     """Returns the name of the library that x belongs to, which is "numpy" for anything that belongs to no other."""
-    packages = {base.__module__.partition(".")[0] for base in type(x).__mro__}
-    return next((kind for kind in KINDS if kind != "numpy" and packages & {kind, f"{kind}lib"}), "numpy")
+    kind: type = type(x)
+    return _kind_of_type(kind)
+
+
+@functools.lru_cache
+def _kind_of_type(kind: type) -> str:
+    packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    return next((name for name in KINDS if name != "numpy" and packages & {name, f"{name}lib"}), "numpy")
 
 
 def as_numpy(x: Any) -> np.ndarray:
     """Converts an array of any library, dense or sparse, or a number. Raises TypeError for anything else."""
     kind = kind_of(x)
     if kind in FRAMEWORKS:
-        return library_class(kind)(x).numpy(x)
+        return adapter(kind)(x).numpy(x)
     try:
         array = np.asarray(to_numpy(x.toarray() if hasattr(x, "toarray") else x))
     except ValueError:

@@ -1,6 +1,7 @@
 """The adapter for PyTorch's tensors and autograd."""
 
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -63,11 +64,11 @@ class TorchLibrary(Library):
 
     @staticmethod
     def node_of(x: Any) -> Node | None:
-        import torch
-        from torch.utils import _pytree as pytree
-
+        torch = sys.modules["torch"]
         if isinstance(x, torch.Tensor):
             return None if x.layout == torch.strided else _sparse_node(x)
+        from torch.utils import _pytree as pytree
+
         children, spec = pytree.tree_flatten(x, is_leaf=lambda part: part is not x)
         if spec.is_leaf():
             return None

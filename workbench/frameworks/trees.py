@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.frameworks.base import Node
-from workbench.frameworks.libraries import FRAMEWORKS, as_numpy, library_class
+from workbench.frameworks.libraries import FRAMEWORKS, adapter, as_numpy, kind_of
 
 
 class Tree:
@@ -52,6 +52,14 @@ class Tree:
         return [leaf for branch, child in zip(self._branches, children, strict=True) for leaf in branch.matching(child)]
 
 
+def leaves_of(x: Any) -> list[Any]:
+    """Returns the leaves alone, which is quicker than a `Tree`. A sparse matrix is one."""
+    if type(x) is tuple:
+        return [leaf for item in x for leaf in leaves_of(item)]
+    node = _node_of(x)
+    return [x] if node is None or node.stored else leaves_of(tuple(node.children.values()))
+
+
 def _node_of(x: Any) -> Node | None:
     """Returns None for a leaf. A list of numbers is one, since it stands for an array."""
     if x is None or isinstance(x, (np.ndarray, numbers.Number, str)):
@@ -63,9 +71,11 @@ def _node_of(x: Any) -> Node | None:
         return Node({f"[{place}]": item for place, item in enumerate(x)}, rebuild)
     if hasattr(x, "tocoo"):
         return _scipy_sparse(x)
-    # Whoever holds one of a framework's containers has imported that framework.
-    nodes = (library_class(name).node_of(x) for name in FRAMEWORKS if name in sys.modules and not isinstance(x, list))
-    return next(filter(None, nodes), None)
+    # A user's own class may be registered with any framework that has been imported.
+    for name in [kind] if (kind := kind_of(x)) in FRAMEWORKS else FRAMEWORKS:
+        if name in sys.modules and not isinstance(x, list) and (node := adapter(name).node_of(x)):
+            return node
+    return None
 
 
 def _is_numbers(x: Any) -> bool:

@@ -101,7 +101,7 @@ class Ladder(NamedTuple):
     def terms_at(self, rows: np.ndarray) -> np.ndarray:
         """Each item's terms, from its own row."""
         chosen = np.array(self.terms[rows[0]])
-        for row in np.unique(rows[rows != rows[0]]):
+        for row in set(rows.tolist()) - {rows[0]}:
             chosen[rows == row] = self.terms[row][rows == row]
         return chosen
 
@@ -118,10 +118,10 @@ def descend(
     magnitude: np.ndarray,
     top: np.ndarray,
     eps: float,
-    good_enough: float = GOOD_ENOUGH,
+    good_enough: np.ndarray | float = 0,
     known_noise: bool = False,
 ) -> Ladder:
-    """Takes steps that shrink until each item's slope is known to the relative error `good_enough`.
+    """Takes steps that shrink until each item's slope is known to GOOD_ENOUGH, or to the error `good_enough`.
 
     `magnitude` is the size of its terms, whose precision is `eps`. Its first step may be `top` times the usual one.
     With `known_noise` (see `Ladder`), they go on instead until finer ones could only be worse.
@@ -147,7 +147,10 @@ def descend(
             ladder = _ladder(rows, terms, known_noise)
             changes = ladder.sizes + ladder.bends
             unmoved = (changes[-FINER_STEPS - 2 :] == 0).all(axis=0) & ~(ladder.sizes > 0).any(axis=0)
-            if ((ladder.errors(magnitude, eps) <= good_enough * ladder.sizes).any(axis=0) | unmoved).all():
+            if (
+                (ladder.errors(magnitude, eps) <= np.maximum(GOOD_ENOUGH * ladder.sizes, good_enough)).any(axis=0)
+                | unmoved
+            ).all():
                 break
     return _ladder(rows, terms, known_noise)
 

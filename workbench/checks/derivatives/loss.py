@@ -142,6 +142,8 @@ class Loss:
         returned = self.of_floating(self.subject.forward(point, self.reference))
         # NumPy gives a real spectrum a real type, so an output's kind may change with a step.
         outputs = [cast(y, like.dtype) for y, like in zip(returned, self.given, strict=True)]
+        if not any(self.settings.freedom):
+            return outputs
         fits = all(y.shape == like.shape for y, like in zip(outputs, self.given, strict=True))
         return self.settings.freedom.as_chosen_in(self.given, outputs) if fits else outputs
 

@@ -97,7 +97,7 @@ class NumericalDerivative:
     def along(self, direction: np.ndarray) -> "NumericalDerivative":
         """The same, sampled along this one direction. Its allowance grows as far as the slope there does."""
         other = copy.copy(self)
-        other.sample = self.sample_along([direction])
+        other.sample = self.sample_along([direction], good_enough=self.loss.eps * self.size / 100)
         other.size = np.fmax(other.sample.size, self.size)
         other.sensitivity = self.sensitivity * np.fmax(quotient(other.size, self.size), 1)
         return other
@@ -177,13 +177,17 @@ class NumericalDerivative:
         fours = np.minimum(np.floor(-np.log2(self._item_reach) / 2), 20)
         return np.where(small & insensitive, 4.0**fours, 1)
 
-    def sample_along(self, directions: Sequence[np.ndarray]) -> Sample:
+    def sample_along(self, directions: Sequence[np.ndarray], good_enough: np.ndarray | float = 0) -> Sample:
+        """`good_enough` is an error at which to stop, for a slope that may be zero and so has no relative one."""
+
         def changes(v: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
             return lambda steps: self._change(self.spread(steps) * v)
 
         magnitude, eps = self.magnitude / self.unit, self.loss.working_eps
         rows = [
-            ladder.choose(ladder.descend(changes(v), magnitude, self._step_headroom, eps), magnitude, eps)
+            ladder.choose(
+                ladder.descend(changes(v), magnitude, self._step_headroom, eps, good_enough / self.unit), magnitude, eps
+            )
             for v in directions
         ]
         slopes = Slopes(*map(np.array, zip(*rows, strict=True)))

@@ -19,7 +19,7 @@ from workbench.checks.verdict import Cause, EarlyVerdict
 from workbench.core.arrays import cast
 from workbench.frameworks.base import Captured, Library
 from workbench.frameworks.libraries import as_numpy, as_tuple, kind_of, library_class
-from workbench.frameworks.trees import Tree
+from workbench.frameworks.trees import Tree, leaves_of
 from workbench.operations.operation import Spec
 
 
@@ -103,16 +103,16 @@ class Subject:
         """The leaves of the outputs."""
         inputs, f = self._nested_inputs(leaves), self._f.rebuilt(iter(leaves[self._arguments - len(self._f.leaves) :]))
         self._replay()
-        tree = Tree(as_tuple((function or f)(*inputs, **self.options)), open_sparse=False)
+        returned = as_tuple((function or f)(*inputs, **self.options))
         if not self.output_tree.leaves:
-            self.output_tree = tree
+            self.output_tree = Tree(returned, open_sparse=False)
             # Setting a generator's state takes longer than many an f, so only those that f drew from are replayed.
             self._generators = [
                 (each, state)
                 for each, state in self._generators
                 if pickle.dumps(each.get_state()) != pickle.dumps(state)
             ]
-        return tuple(self.library.dense(y) for _, y in tree.leaves)
+        return tuple(self.library.dense(y) for y in leaves_of(returned))
 
     def _flat(self, *leaves: Any) -> tuple:
         return self._call(leaves)
