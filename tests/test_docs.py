@@ -56,6 +56,12 @@ def test_the_examples_of_checking_your_own_code_run():
     namespace["test_solve"]("float32", "gradient")
 
 
+def test_the_examples_of_gradcheck_run():
+    pytest.importorskip("torch").manual_seed(0)
+    page = (ROOT / "docs" / "gradcheck.md").read_text(encoding="utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": "examples"})
+
+
 def test_the_readmes_example_runs(emulator, capsys):
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
     exec(example, {"__name__": "example"})
