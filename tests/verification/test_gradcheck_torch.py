@@ -121,6 +121,19 @@ def test_constants_and_outputs_that_are_not_differentiable():
     assert wb.gradcheck(Gated.apply, None, x, gate.requires_grad_(), None).causes == {"zero"}
 
 
+def test_a_jvp_of_ones_own_needs_no_autodiff():
+    def jvp(inputs, outputs, tangents):
+        return inputs[0].cos() * tangents[0]
+
+    assert wb.gradcheck(lambda x: x.detach().sin(), None, torch.randn(3), jvp=jvp, modes="forward")
+
+
+def test_a_buffer_that_numpy_cannot_hold_is_no_obstacle():
+    layer = nn.Linear(3, 2)
+    layer.register_buffer("packed", torch.zeros(4, dtype=torch.float8_e4m3fn))
+    assert wb.gradcheck(layer, None, torch.randn(4, 3))
+
+
 def test_an_input_whose_gradient_is_refused_is_a_constant():
     x, mean, variance = torch.randn(5, 3), torch.randn(3), 1 + torch.rand(3)
     assert statuses(wb.gradcheck(nn.functional.batch_norm, None, x, mean, variance)) == {"input": "pass"}

@@ -39,7 +39,7 @@ class CapturedTensors(Captured):
                 self.unreachable |= {name: "it is sparse; pass it as an input"} if takes_gradient else {}
             elif takes_gradient and tensor not in stale:
                 self.parameters[name] = tensor
-            elif not torch.nn.parameter.is_lazy(tensor):
+            elif not torch.nn.parameter.is_lazy(tensor) and _has_plain_type(tensor):
                 self.constants[name] = tensor
                 self.frozen += [name] * (tensor in own and not tensor.requires_grad)
         if stale:
@@ -107,6 +107,11 @@ class CapturedTensors(Captured):
             self._rebind_buffers()
             for tensor, original in zip(tensors, originals, strict=True):
                 tensor.data = original
+
+
+def _has_plain_type(x: torch.Tensor) -> bool:
+    """A quantised or an 8-bit float tensor has no counterpart in NumPy, and is left as it is."""
+    return not x.is_quantized and not (x.is_floating_point() and x.itemsize == 1)
 
 
 def _roots(outputs: tuple) -> list[Any]:

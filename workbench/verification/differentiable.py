@@ -1,5 +1,6 @@
 """Which of a function's leaves `gradcheck` checks, and what it says of the others."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from workbench.checks.derivatives.arguments import CALL, is_floating
@@ -16,7 +17,7 @@ class Selection(NamedTuple):
     notes: list[str]
 
 
-def select(subject: Subject, wrt: Any) -> Selection:
+def select(subject: Subject, wrt: Any, modes: Sequence[str]) -> Selection:
     """With `wrt`, the user has said what matters, and nothing else is asked about. Sets `subject.silent`."""
     leaves, unchecked, notes = subject.leaves, {}, list[str]()
     has_rules = subject.vjp is not None or subject.jvp is not None
@@ -43,7 +44,8 @@ def select(subject: Subject, wrt: Any) -> Selection:
             )
             unchecked |= {leaves[place].name: reason for place in places if leaves[place].owner is None}
             places = [place for place in places if leaves[place].owner is not None]
-    if subject.vjp is None and subject.library.marks_arrays and places:
+    uses_autodiff = subject.vjp is None and ("reverse" in modes or subject.jvp is None)
+    if uses_autodiff and subject.library.marks_arrays and places:
         optional = [place for place in places if leaves[place].is_tracked is False and wrt is None]
         places = _followed_by_autodiff(subject, places, optional, notes)
     return Selection(places, unchecked, notes)

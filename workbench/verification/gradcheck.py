@@ -94,7 +94,7 @@ def gradcheck(
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):  # large steps may leave f's domain
         subject = named = Subject(f, vjp, jvp, inputs, options or {}, arrays, convention)
         chosen = _modes(subject, modes)
-        places, unchecked, notes = select(subject, wrt)
+        places, unchecked, notes = select(subject, wrt, chosen)
         declared = {
             place: structures.resolve(subject.leaves[place].name, kind, subject.inputs[place])
             for name, kind in (structure or {}).items()

@@ -33,7 +33,7 @@ class Leaf(NamedTuple):
     @classmethod
     def of(cls, name: str, owner: int | None, x: Any, library: Library) -> "Leaf":
         obstacle = None
-        if owner is not None and not _is_array(x) and (inside := _array_inside(x, library, DEEPEST)) is not None:
+        if owner is not None and not is_array(x) and (inside := _array_inside(x, library, DEEPEST)) is not None:
             obstacle = (
                 f"this {type(x).__name__} holds an array ({name}{inside}) and cannot be taken apart; "
                 "pass its arrays in a tuple or a dict, or register it as a pytree"
@@ -45,7 +45,7 @@ def is_floating(x: Any) -> bool:
     return isinstance(x, np.ndarray) and x.dtype in dtypes.FLOATING
 
 
-def _is_array(x: Any) -> bool:
+def is_array(x: Any) -> bool:
     if isinstance(x, (np.ndarray, np.generic, list, float, complex)):
         return not isinstance(x, numbers.Integral)
     return kind_of(x) != "numpy" and hasattr(x, "dtype") and hasattr(x, "shape")
@@ -75,7 +75,7 @@ def _array_inside(x: Any, library: Library, depth: int) -> str | None:
 
 def held(name: str, x: Any) -> Any:
     """An array of any library as one of NumPy's that nobody else has, and anything else as it is."""
-    if not _is_array(x) or "key<" in str(getattr(x, "dtype", "")):  # JAX's random keys are opaque
+    if not is_array(x) or "key<" in str(getattr(x, "dtype", "")):  # JAX's random keys are opaque
         return x
     try:
         array = np.array(as_numpy(x), order="K")

@@ -12,7 +12,7 @@ from workbench.backends.claims import Convention
 from workbench.backends.foreign import Malformed, fetched
 from workbench.backends.user import signatures
 from workbench.cases.layouts import arrange
-from workbench.checks.derivatives.arguments import Leaf, held, input_names, is_floating
+from workbench.checks.derivatives.arguments import Leaf, held, input_names, is_array, is_floating
 from workbench.checks.symptoms import Raised, WrongResults
 from workbench.checks.trial import fetch, require_unchanged
 from workbench.checks.verdict import Cause, EarlyVerdict
@@ -250,13 +250,13 @@ class Dependence(NamedTuple):
 
 
 def _library_for(values: Sequence[Any], arrays: str | None) -> Library:
-    kinds = {kind_of(x) for x in values if hasattr(x, "dtype")} - {"numpy"}
+    kinds = {kind_of(x) for x in values if is_array(x)} - {"numpy"}
     if len(kinds) > 1:
         raise TypeError(f"the inputs mix {' and '.join(sorted(kinds))} arrays")
     # With no array to go by, a model still shows its library.
     kinds = kinds or {kind_of(x) for x in values if hasattr(x, "parameters")} - {"numpy"}
     kind = arrays if arrays is not None else min(kinds, default="numpy")
-    return library_class(kind)(next((x for x in values if kind_of(x) == kind and hasattr(x, "dtype")), None))
+    return library_class(kind)(next((x for x in values if kind_of(x) == kind and is_array(x)), None))
 
 
 def _matching(tree: Tree, returned: Any) -> list[Any]:
