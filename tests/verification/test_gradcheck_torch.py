@@ -128,6 +128,11 @@ def test_a_jvp_of_ones_own_needs_no_autodiff():
     assert wb.gradcheck(lambda x: x.detach().sin(), None, torch.randn(3), jvp=jvp, modes="forward")
 
 
+def test_a_function_that_addresses_the_storage_of_a_view():
+    storage = torch.randn(10)
+    assert wb.gradcheck(lambda x: x.as_strided((2,), (1,), 7).exp(), None, storage[6:])
+
+
 def test_a_buffer_that_numpy_cannot_hold_is_no_obstacle():
     layer = nn.Linear(3, 2)
     layer.register_buffer("packed", torch.zeros(4, dtype=torch.float8_e4m3fn))

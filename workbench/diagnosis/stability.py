@@ -34,8 +34,9 @@ def instability(comparison: Comparison) -> str | None:
     noise = (
         np.fmax(_response_to_last_digits(comparison, given), _noise_in_double(comparison)) * comparison.numerical.unit
     )
+    errors = np.fmin(found.errors, comparison.misses(comparison.numerical.sample, finest=True))
     explained = (noise > UNSTABLE * found.allowed) & (
-        found.errors <= comparison.limits.ratio * np.hypot(noise, found.allowed)
+        errors <= comparison.limits.ratio * np.hypot(noise, found.allowed)
     )
     if not explained[found.wrong].all():
         return None

@@ -126,6 +126,14 @@ class Library:
         """Finds what `call`, which runs f on copies of these arguments, reaches besides them."""
         return Captured()
 
+    def is_partial_view(self, x: Any) -> bool:
+        """Returns whether x is a view of larger storage, which a function could reach through it."""
+        return False
+
+    def placed_like(self, view: Array, values: Array) -> Array:
+        """Returns the values where a partial view lies, in a private copy of its storage."""
+        raise NotImplementedError(f"{self.name} has no partial views")
+
     def tracks(self, x: Any) -> bool | None:
         """Returns whether autodiff follows this array, or None if the library's arrays do not say."""
         return None

@@ -90,6 +90,17 @@ class TorchLibrary(Library):
 
         return CapturedTensors(call, f, arguments)
 
+    def is_partial_view(self, x: Any) -> bool:
+        return isinstance(x, self.module.Tensor) and x.untyped_storage().nbytes() > x.nbytes
+
+    def placed_like(self, view: Array, values: Array) -> Array:
+        storage = view.detach().as_strided((view.untyped_storage().nbytes() // view.itemsize,), (1,), 0)
+        return (
+            storage.to(values.dtype, copy=True)
+            .as_strided(view.shape, view.stride(), view.storage_offset())
+            .copy_(values)
+        )
+
     def tracks(self, x: Any) -> bool | None:
         return x.requires_grad if isinstance(x, self.module.Tensor) else None
 

@@ -59,7 +59,15 @@ class Subject:
         self._generators = [(each, each.get_state()) for each in self.library.generators([*values, *options.values()])]
 
         self.captured, self._tensors = Captured(), list[Any]()
-        self.captured = self.library.capture(self._trial_call, f, values)
+        self._views: dict[int, Any] = {}
+        try:
+            self.captured = self.library.capture(self._trial_call, f, values)
+        except Exception:
+            # It may reach into the storage around a view, as `as_strided` can. That is copied too, from now on.
+            self._views = {place: x for place, x in enumerate(values) if self.library.is_partial_view(x)}
+            if not self._views:
+                raise
+            self.captured = self.library.capture(self._trial_call, f, values)
         for name, x in (self.captured.parameters | self.captured.constants).items():
             self.leaves.append(Leaf(name, None, is_constant=name in self.captured.constants))
             self.inputs += (held(name, x),)
@@ -88,6 +96,8 @@ class Subject:
         captured = slice(self._arguments, self._arguments + len(self._tensors))
         with self.library.precision_for(kinds or [x.dtype for x in inputs if is_floating(x) and moving]):
             handed = self._copies([x.item() if number else x for x, number in zip(inputs, are_numbers, strict=True)])
+            for place, view in self._views.items():
+                handed[place] = self.library.placed_like(view, handed[place])
             try:
                 with self.captured.holding(handed[captured]):
                     handed[captured] = self._tensors
