@@ -25,8 +25,12 @@ DTYPES = (torch.float64, torch.float32, torch.complex128, torch.complex64)
 LEAST_SHARE_PASSED = 0.93
 MOST_ENTRIES = 5000
 """Larger samples only take longer."""
-KNOWN_FAULTS: dict[str, str] = {}
-"""By operation. `tools/torch_faults.py` confirms each with PyTorch alone."""
+KNOWN_FAULTS = {
+    "nn.functional.hardsigmoid float64": "the slope 1/6 is rounded to float32",
+    "digamma float64": "the slope comes from a series that is cut off at about 1e-9",
+    "renorm complex64": "with p=inf the gradient is NaN",
+}
+"""`tools/torch_faults.py` confirms each in higher precision, without this package."""
 
 PLANTED: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "factor of 1.01": lambda g: 1.01 * g,
@@ -158,7 +162,7 @@ def trials(
 def objections(frame: pandas.DataFrame, is_whole: bool) -> list[str]:
     """What keeps the sweep from passing. The share of passes is a claim about the whole database."""
     right, wrong = frame[frame.what != "planted"], frame[frame.what == "planted"]
-    alarms = right[(right.status == "fail") & ~right.op.isin(KNOWN_FAULTS)]
+    alarms = right[(right.status == "fail") & ~(right.op + " " + right.dtype).isin(KNOWN_FAULTS)]
     bad = pandas.concat([frame[frame.status == "exception"], alarms, wrong[wrong.status == "pass"]])
     found = [
         f"{row.op} {row.dtype} sample {row.sample}, {row.what}: {row.status} {row.why}" for row in bad.itertuples()
@@ -191,7 +195,8 @@ def main() -> int:
     passed = reverse.status == "pass"
     whole = passed.groupby([reverse.op, reverse.dtype]).all().mean()
     print(f"reverse mode: {passed.mean():.1%} of the checks pass, and all those of {whole:.1%} of the operations")
-    for name in frame[frame.status == "fail"].op[lambda names: names.isin(KNOWN_FAULTS)].unique():
+    failed = frame[(frame.status == "fail") & (frame.what != "planted")]
+    for name in sorted(set(failed.op + " " + failed.dtype) & set(KNOWN_FAULTS)):
         print(f"a known fault of PyTorch's: {name}: {KNOWN_FAULTS[name]}")
     print(*(found := objections(frame, len(ops) == len(op_db))), sep="\n")
     return int(bool(found))

@@ -21,13 +21,14 @@ def digamma_gradient_is_a_short_series() -> str:
 
 
 def renorm_gradient_is_nan() -> str:
-    """The result is x·0.5/max|x|, which is smooth here."""
-    found = {}
+    """The same numbers in both types. The result is x·0.5/max|x| for each slice, which is smooth here."""
+    values = 5 * torch.randn(5, 5, 5, dtype=torch.complex64, generator=torch.Generator().manual_seed(0))
+    counts = []
     for dtype in (torch.complex64, torch.complex128):
-        x = torch.tensor([[3 + 4j, 1 + 1j]], dtype=dtype, requires_grad=True)
-        for name, y in (("renorm", x.renorm(torch.inf, 0, 0.5)), ("the formula", x * 0.5 / x.abs().max())):
-            found[name, dtype] = torch.autograd.grad(y.real.sum(), x)[0].tolist()
-    return "".join(f"\n    {name}, {dtype}: {gradient}" for (name, dtype), gradient in found.items())
+        x = values.to(dtype, copy=True).requires_grad_()
+        (gradient,) = torch.autograd.grad(x.renorm(torch.inf, 2, 0.5).real.sum(), x)
+        counts.append(f"{int(gradient.isnan().sum())} in {dtype}")
+    return f"of the gradient's 125 entries, NaN are {' and '.join(counts)}"
 
 
 if __name__ == "__main__":

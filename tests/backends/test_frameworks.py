@@ -79,6 +79,9 @@ import paddle
 layer = wb.gradcheck(paddle.nn.Linear(3, 2), None, paddle.randn([4, 3]))
 assert [result.status for result in layer.results] == ['pass', 'inconclusive', 'inconclusive']
 wb.gradcheck(paddle.nn.functional.dropout, None, paddle.randn([4, 3], 'float64')).raise_on_failure()
+norm = paddle.nn.BatchNorm1D(3)
+assert wb.gradcheck(lambda x: norm(x), None, paddle.randn([4, 3])).status == 'inconclusive'
+assert not norm.state_dict()['_mean'].numpy().any()
 array, inv, wrong = paddle.to_tensor, paddle.linalg.inv, lambda x: 2 * x + x.detach()
 """,
 }

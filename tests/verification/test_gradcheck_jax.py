@@ -68,3 +68,29 @@ def test_jaxs_conjugate_gradients_pass_at_their_own_tolerance():
     solve = jax.jit(lambda b: jax.scipy.sparse.linalg.cg(a @ a.T / 20 + np.eye(20), b, tol=1e-5)[0])
     assert "accuracy=" in wb.gradcheck(solve, None, normal(20), arrays="jax").results[0].message
     assert wb.gradcheck(solve, None, normal(20), arrays="jax", accuracy=1e-5)
+
+
+def test_a_bound_method_is_checked_and_a_closure_is_noted():
+    layer, x = Layer(array(2, 3), array(2)), array(3)
+    assert statuses(wb.gradcheck(layer.__call__, None, x))["f.weight"] == "fail"
+    assert "layer.weight and layer.bias" in wb.gradcheck(lambda x: layer(x), None, x).notes[0]
+
+
+def test_a_stopped_output_gets_no_cotangent_but_a_forgotten_one_fails():
+    @jax.custom_vjp
+    def forgetful(x):
+        return jnp.sin(x), x.mean()
+
+    forgetful.defvjp(lambda x: (forgetful(x), x), lambda x, bars: (bars[0] * jnp.cos(x),))
+    report = wb.gradcheck(jax.jit(lambda x: (jnp.sin(x), jax.lax.stop_gradient(x.mean()))), None, array(4))
+    assert (report.status, report.notes) == ("pass", ("Output 1 is not differentiable, so it got no cotangent.",))
+    assert wb.gradcheck(forgetful, None, array(4)).status == "fail"
+    assert wb.gradcheck(forgetful, None, array(4), modes="forward").status == "inconclusive"
+
+
+def test_a_function_that_draws_other_numbers_in_double_precision():
+    def loss(x):
+        return ((x * jax.random.bernoulli(jax.random.key(0), 0.9, x.shape)) ** 2).mean()
+
+    assert wb.gradcheck(loss, None, array(10, 10))
+    assert wb.gradcheck(lambda x: loss(doubled(x)), None, array(10, 10)).causes == {"scale"}

@@ -49,7 +49,7 @@ def test_an_object_that_holds_an_array_is_named_unless_wrt_leaves_it_out():
     assert check([0.5, "relu"])
 
 
-@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+@pytest.mark.parametrize("form", ["csr", "coo", "dok"])
 @pytest.mark.parametrize("dense", [False, True])
 def test_the_stored_entries_of_a_sparse_matrix(form, dense):
     a = scipy.sparse.coo_array(np.triu(normal(4, 4))).asformat(form)
@@ -393,3 +393,29 @@ def test_an_exception_gives_the_users_line():
 def test_a_mistake_in_the_new_arguments_is_named(keywords, error, words):
     with pytest.raises(error, match=words):
         wb.gradcheck(np.sin, sin_vjp, normal(2), **keywords)
+
+
+def test_a_sparse_input_that_the_rule_takes_for_constant_is_named():
+    arguments = lambda x, a: a @ x, lambda i, o, c: (i[1].T @ c[0], None), normal(3), scipy.sparse.csr_array(np.eye(3))
+    assert statuses(wb.gradcheck(*arguments)) == {"x": "pass", "a": "inconclusive"}
+    assert wb.gradcheck(*arguments, wrt=0)
+
+
+def test_a_mask_that_would_be_lost_is_named():
+    assert "MaskedArray" in wb.gradcheck(np.sin, sin_vjp, np.ma.masked_less(normal(4), 0)).results[-1].message
+
+
+def test_a_rule_that_takes_its_input_for_row_major():
+    rule = entrywise(lambda x: np.cos(x.ravel("K").reshape(x.shape)))
+    assert wb.gradcheck(np.sin, rule, normal(3, 4))
+    assert wb.gradcheck(np.sin, rule, np.asfortranarray(normal(3, 4))).status == "fail"
+
+
+def test_one_vector_whose_sign_jumps_is_a_jump():
+    def vjp(inputs, outputs, cotangents):
+        return (cotangents[0] - outputs[0] * (outputs[0] * cotangents[0]).sum()) / np.linalg.norm(inputs[0])
+
+    report = wb.gradcheck(
+        lambda a: a / np.linalg.norm(a) * (1 if a[0, 0] >= 0 else -1), vjp, np.array([[0.0], [1], [2]])
+    )
+    assert "jump" in only(report).message

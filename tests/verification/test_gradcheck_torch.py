@@ -42,7 +42,7 @@ def test_a_modules_parameters_are_checked_however_it_is_reached():
     assert statuses(wb.gradcheck(layer, None, x, wrt="bias")) == {"bias": "pass"}
     layer.weight.requires_grad_(False)
     frozen = wb.gradcheck(layer, None, x)
-    assert (frozen.status, "frozen parameter: weight" in frozen.notes[0]) == ("pass", True)
+    assert (frozen.status, "no argument of f: weight" in frozen.notes[0]) == ("pass", True)
 
 
 @pytest.mark.parametrize("sparse", [False, True])
@@ -230,3 +230,129 @@ def test_a_sample_of_pytorchs_own_operations(tmp_path):
     rows = pandas.read_csv(tmp_path / "rows.csv")
     assert set(rows.what) == {"reverse", "forward", "second order", "planted"}
     assert (rows.status[rows.what != "planted"] == "pass").mean() > 0.9
+
+
+def test_a_backward_pass_that_takes_another_path_when_it_is_recorded():
+    class Sine(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return x.sin()
+
+        @staticmethod
+        def backward(context, y_bar):
+            (x,) = context.saved_tensors
+            return y_bar * (x.sin() if torch.is_grad_enabled() else x.cos())
+
+    found = statuses(wb.gradcheck(Sine.apply, None, torch.randn(4), order=2))
+    assert (found["input 0"], found["input 0 (second order)"]) == ("pass", "fail")
+
+
+class Cut(nn.Linear):
+    def forward(self, x):
+        return x @ self.weight.data.T + self.bias
+
+
+def test_a_parameter_that_is_cut_from_the_graph_fails_however_it_is_reached():
+    layer, x, scale = Cut(3, 2), torch.randn(4, 3), torch.randn(3, requires_grad=True)
+    assert wb.gradcheck(lambda x: layer(x), None, x).causes == {"zero"}
+    assert wb.gradcheck(lambda x, m: m(x), None, x, options={"m": layer}).causes == {"zero"}
+    assert statuses(wb.gradcheck(lambda x, w: x * w.detach(), None, x, options={"w": scale})) == {
+        "x": "pass",
+        "w": "fail",
+    }
+
+    def with_teacher(x):
+        with torch.no_grad():
+            target = layer(torch.ones(3))
+        return x[:, :2] * target
+
+    assert wb.gradcheck(with_teacher, None, x)
+
+
+def test_an_input_that_is_also_reached_through_a_closure_is_no_pass():
+    w = torch.randn(3, requires_grad=True)
+    assert wb.gradcheck(lambda v: Doubled.apply(w) + v.sin(), None, w).status == "inconclusive"
+
+
+def test_what_a_copy_would_lose_is_kept_or_named():
+    class Flattening(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.x = x
+            return x.sin()
+
+        @staticmethod
+        def backward(context, y_bar):
+            return y_bar * context.x.as_strided(context.x.shape, (1,)).cos()
+
+    class Subclass(torch.Tensor):
+        pass
+
+    assert wb.gradcheck(Flattening.apply, None, torch.randn(4))
+    assert wb.gradcheck(Flattening.apply, None, torch.randn(8)[::2]).status == "fail"
+    assert "Subclass" in wb.gradcheck(torch.sin, None, torch.randn(3).as_subclass(Subclass)).results[-1].message
+
+
+def test_a_function_that_takes_a_gradient_itself():
+    def penalty(x):
+        return torch.autograd.grad(x.sin().sum(), x, create_graph=True)[0] ** 2
+
+    assert wb.gradcheck(penalty, None, torch.randn(4, requires_grad=True))
+
+
+def test_infinite_outputs_under_a_mask():
+    mask = torch.full((3, 4), -torch.inf).triu(2)
+    assert wb.gradcheck(lambda x: (x + mask).log_softmax(-1), None, torch.randn(3, 4))
+    assert wb.gradcheck(lambda x: Doubled.apply(x + mask), None, torch.randn(3, 4)).causes == {"scale"}
+
+
+def test_a_compiled_module_and_a_reentrant_checkpoint():
+    from torch.utils.checkpoint import checkpoint
+
+    layer, x = nn.Linear(3, 2).double(), torch.randn(4, 3, dtype=torch.float64, requires_grad=True)
+    assert len(statuses(report := wb.gradcheck(torch.compile(layer, backend="eager"), None, x))) == 3
+    assert report
+    assert wb.gradcheck(lambda x: checkpoint(layer, x, use_reentrant=False), None, x)
+    assert "use_reentrant=False" in str(
+        report := wb.gradcheck(lambda x: checkpoint(layer, x, use_reentrant=True), None, x)
+    )
+    assert report.status == "inconclusive"
+
+
+def test_no_state_is_left_changed():
+    table, norm, twin = nn.Embedding(4, 3, max_norm=0.5), nn.BatchNorm1d(3), nn.BatchNorm1d(3).double()
+    mean, variance, x = torch.zeros(3), torch.ones(3), torch.randn(5, 3)
+    state = [table.state_dict(), norm.state_dict(), twin.state_dict(), mean]
+    before, earlier = copy.deepcopy(state), (norm.weight**2).sum()
+    wb.gradcheck(table, None, torch.tensor([0, 2]))
+    assert wb.gradcheck(norm, None, x, reference=twin, modes=BOTH_MODES)
+    assert wb.gradcheck(lambda x: norm.forward(x), None, x)
+    assert wb.gradcheck(lambda x: nn.functional.batch_norm(x, mean, variance, training=True), None, x)
+    torch.testing.assert_close(state, before, rtol=0, atol=0)
+    earlier.backward()
+
+
+@pytest.mark.parametrize(
+    ("f", "reference", "passes"),
+    [
+        (lambda x: {"a": x.sin(), "b": x.cos()}, lambda x: {"b": x.cos(), "a": x.sin()}, True),
+        (lambda x: {"a": x.cos(), "b": x.sin()}, lambda x: {"b": x.cos(), "a": x.sin()}, False),
+        (lambda x: (x.sin(), x.detach().mean(1)), lambda x: (x.sin(), x.mean(1)), True),
+        (lambda x: (x.sin(), x.detach().mean(1) + 5), lambda x: (x.sin(), x.mean(1)), False),
+        (lambda x: (x.amax(1), x.argmax(1)), lambda x: tuple(x.max(1)), True),
+        (lambda x: (x.amax(1), x.argmin(1)), lambda x: tuple(x.max(1)), False),
+        (lambda x: x.masked_fill(x < 0, -torch.inf), lambda x: x.masked_fill(x < 0, -torch.inf), True),
+        (lambda x: x.masked_fill(x < 0, 7), lambda x: x.masked_fill(x < 0, -torch.inf), False),
+        (lambda x: x.sin(), lambda x: (x.sin(), x.cos()), False),
+    ],
+)
+def test_every_output_is_held_to_the_reference(f, reference, passes):
+    report = wb.gradcheck(f, None, torch.randn(3, 4), reference=reference)
+    assert (report.results[0].check, report.status) == (("gradient", "pass") if passes else ("forward", "fail"))
+
+
+def test_a_formula_that_rounds_a_large_phase_is_not_failed():
+    z = torch.complex(torch.tensor([[0.0, 40], [50, 0]]), torch.tensor([[1e3, 2e3], [3e3, 4e3]]))
+    assert wb.gradcheck(lambda z: z.logsumexp(1), None, z, modes=BOTH_MODES).status != "fail"
+    assert wb.gradcheck(lambda z: Doubled.apply(z).logsumexp(1), None, z).status == "fail"

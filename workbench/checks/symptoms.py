@@ -65,8 +65,9 @@ class WrongValue(NamedTuple):
     accuracy: float | None = None
 
     def __str__(self) -> str:
+        amount = f" by {self.relative_error:.2g} relative" if np.isfinite(self.relative_error) else ""
         lines = [
-            f"output {self.output} differs from the reference's by {self.relative_error:.2g} relative",
+            f"output {self.output} differs from the reference's{amount}",
             str(self.entry),
         ]
         return "\n".join(lines + _suggestion(self.accuracy))
@@ -123,11 +124,13 @@ class Raised(NamedTuple):
     text: str
     where: str = ""
     """The innermost line of the user's own code."""
+    by_library: bool = False
+    """Whether an installed library raised it, and not a line of the user's."""
 
     @classmethod
     def of(cls, error: BaseException) -> "Raised":
-        frames = reversed(traceback.extract_tb(error.__traceback__))
-        return cls(type(error).__name__, str(error), users_line((x.filename, x.lineno, x.name) for x in frames))
+        frames = [(x.filename, x.lineno, x.name) for x in reversed(traceback.extract_tb(error.__traceback__))]
+        return cls(type(error).__name__, str(error), users_line(frames), not users_line(frames[:1]))
 
     def __str__(self) -> str:
         return f"it raised {self.exception}: {self.text}{self.where}"

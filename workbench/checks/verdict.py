@@ -54,6 +54,7 @@ class Variant(StrEnum):
     STRIDED = "with a strided cotangent"
     SECOND_RUN = "when the backward pass is run a second time"
     SHIFT = "along a step that is the same in every entry"
+    TRACED = "when the backward pass is recorded for a second derivative"
     NEARBY = "at a point beside these inputs"
 
 

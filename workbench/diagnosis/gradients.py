@@ -27,6 +27,7 @@ SIGNIFICANT_SHARE = 1 / 30
 INEXACT_UP_TO = 1e-2
 """An error without pattern, and no larger than this, may be that of an iteration which was stopped early."""
 FROM_THE_VARIANT = {
+    Variant.TRACED: Cause("unknown", "The backward pass takes another path when it is recorded."),
     Variant.STRIDED: Cause("layout", "It is right when the cotangent is contiguous."),
     Variant.SECOND_RUN: Cause(
         "nondeterministic", "The first run is right, so the backward pass changes what it keeps."

@@ -17,6 +17,8 @@ UNSTABLE = 2
 """A derivative is unstable if it responds to rounding by this many times what its problem does."""
 REROUNDING_STEP = 2.0**-42
 """In double precision, a relative step that changes every rounding error and shows no curvature."""
+FINER_THAN_SINGLE = 1e-9
+"""Double precision has no wider type to vouch for it, so only an error below any narrower type's is excused there."""
 REPEATABLE = 30
 """Two equal calls must agree to this many times less than the error, or the fault is that they do not."""
 
@@ -39,10 +41,34 @@ def instability(comparison: Comparison) -> str | None:
         errors <= comparison.limits.ratio * np.hypot(noise, found.allowed)
     )
     if not explained[found.wrong].all():
-        return None
+        return _large_arguments(comparison, errors)
     return (
         f"it errs by {comparison.relative_error:.2g} relative, but changes as much when its arguments "
         "change in their last digit: the formula may be right, and is unstable here"
+    )
+
+
+def _large_arguments(comparison: Comparison, errors: np.ndarray) -> str | None:
+    """A phase or an exponent that is as large as the inputs errs by their ε, and may do so in every call alike.
+
+    In single precision, the same code must then be right in double.
+    """
+    loss, found = comparison.numerical.loss, comparison.discrepancy
+    if loss.dtype in dtypes.HALF or not loss.lifted:
+        return None
+    is_double = dtypes.real_of(loss.dtype) == dtypes.FLOAT64
+    largest = max(np.max(abs(x), where=np.isfinite(x), initial=0) for x in loss.point if is_floating(x))
+    share = min(loss.eps * largest, FINER_THAN_SINGLE if is_double else np.inf)
+    if not (errors <= share * comparison.expected_size())[found.wrong].all():
+        return None
+    try:
+        if not is_double and comparison.at(loss.point, loss.subject.forward(loss.point)).wrong.any():
+            return None
+    except Exception:
+        return None
+    return (
+        f"it errs as rounding a number of its inputs' size, {largest:.0e}, does in {loss.dtype}: "
+        "the formula may be right, and is unstable here"
     )
 
 

@@ -1,7 +1,7 @@
 """The adapter for NumPy, which is also the base class of every other array library's adapter."""
 
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -37,13 +37,33 @@ class Captured:
         self.constants: dict[str, Array] = {}
         """Frozen parameters, and state such as running statistics."""
         self.frozen: list[str] = []
-        """The names of the constants that are parameters, but do not require a gradient."""
+        """The names of those that might be taken for parameters, but that autodiff holds constant."""
         self.unreachable: dict[str, str] = {}
         """What could carry a gradient but cannot be moved, each with the reason."""
 
     def holding(self, values: Sequence[Array]) -> AbstractContextManager[Any]:
         """Returns a context in which the parameters, then the constants, have these values. All is put back after."""
+        return self.preserved()
+
+    def preserved(self) -> AbstractContextManager[Any]:
+        """Returns a context at whose end all of them are as they were."""
         return nullcontext()
+
+
+class Surroundings(NamedTuple):
+    """A function, and where else it could get arrays from. The dicts are by path."""
+
+    f: Any
+    arguments: Sequence[Any]
+    """The leaves of its inputs."""
+    passed: Mapping[str, Any]
+    """All that lies within those and its options."""
+    nearby: Mapping[str, Any]
+    """All that its own attributes and variables lead to."""
+
+
+class CannotDifferentiate(Exception):
+    """The library's autodiff cannot be asked for this derivative in the way that we ask, which is no fault of f."""
 
 
 class Generator(NamedTuple):
@@ -122,9 +142,29 @@ class Library:
             *(Generator(partial(getattr, bits, "state"), partial(setattr, bits, "state")) for bits in own),
         ]
 
-    def capture(self, call: Callable[[], tuple], f: Any, arguments: Sequence[Any]) -> Captured:
-        """Finds what `call`, which runs f on copies of these arguments, reaches besides them."""
+    def capture(self, call: Callable[[], tuple], surroundings: Surroundings) -> Captured:
+        """Finds what `call`, which runs f on copies of its arguments, reaches besides them."""
         return Captured()
+
+    def alteration(self, x: Any) -> str | None:
+        """Returns what of this array would be lost in a plain copy, if anything."""
+        return (
+            f"f gets a plain array in place of this {type(x).__name__}"
+            if isinstance(x, (np.ma.MaskedArray, np.matrix))
+            else None
+        )
+
+    def tracked(self, x: Array) -> Array:
+        """Returns x, marked for autodiff to follow."""
+        return x
+
+    def followed_outputs(self, function: Function, inputs: Sequence[Array], needs: Sequence[bool]) -> list[bool] | None:
+        """Returns whether autodiff sees each output depend on these inputs, if it can tell with no backward pass."""
+        return None
+
+    def has_gaps(self, x: Any) -> bool:
+        """Returns whether x is a partial view whose entries lie apart, so that a copy has other strides."""
+        return False
 
     def is_partial_view(self, x: Any) -> bool:
         """Returns whether x is a view of larger storage, which a function could reach through it."""

@@ -1,7 +1,9 @@
 """The adapter for JAX's arrays and autodiff."""
 
 import importlib
+import inspect
 import itertools
+import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -11,7 +13,18 @@ import numpy as np
 from workbench.core import dtypes
 from workbench.core.arrays import Array
 from workbench.core.errors import BackendUnavailable
-from workbench.frameworks.base import Backward, DeviceKind, Function, Gradients, Library, Node, in_places
+from workbench.frameworks.base import (
+    Backward,
+    Captured,
+    DeviceKind,
+    Function,
+    Gradients,
+    Library,
+    Node,
+    Surroundings,
+    in_places,
+)
+from workbench.frameworks.reachable import is_inexact_array
 
 CALLS_REMEMBERED = 200
 """The compiled programs are dropped after this many calls, since each shape's program takes megabytes."""
@@ -44,6 +57,8 @@ class JaxLibrary(Library):
     def node_of(x: Any) -> Node | None:
         from jax import tree_util
 
+        if inspect.ismethod(x) and JaxLibrary.node_of(x.__self__):
+            return Node({"": x.__self__}, lambda items: types.MethodType(x.__func__, items[0]))
         pairs, nesting = tree_util.tree_flatten_with_path(x, is_leaf=lambda part: part is not x)
         if len(pairs) == 1 and pairs[0][1] is x:
             return None
@@ -98,6 +113,30 @@ class JaxLibrary(Library):
         _, pull_back = self.module.vjp(of_needed, *itertools.compress(inputs, needs))
         gradients = pull_back([y_bar.conj() for y_bar in cotangents if y_bar is not None])
         return in_places([x_bar.conj() for x_bar in gradients], needs)
+
+    def capture(self, call: Callable[[], tuple], surroundings: Surroundings) -> Captured:
+        """JAX differentiates arguments only."""
+        captured, arguments = Captured(), set(map(id, surroundings.arguments))
+        for path, x in {**surroundings.passed, **surroundings.nearby}.items():
+            if isinstance(x, self.module.Array) and is_inexact_array(x) and id(x) not in arguments:
+                captured.frozen.append(path)
+        return captured
+
+    def followed_outputs(self, function: Function, inputs: Sequence[Array], needs: Sequence[bool]) -> list[bool]:
+        """It is read from the linearised program, so a custom rule that ignores a cotangent is not excused."""
+        jax, primals = self.module, tuple(itertools.compress(inputs, needs))
+
+        def of_needed(*values: Array) -> list[Array]:
+            given = iter(values)
+            outputs = function(*(next(given) if needed else x for x, needed in zip(inputs, needs, strict=True)))
+            return [y if is_inexact_array(y) else 0.0 for y in outputs]
+
+        program = jax.make_jaxpr(jax.linearize(of_needed, *primals)[1])(*primals).jaxpr
+        followed = set(map(id, program.invars))
+        for equation in program.eqns:
+            if followed & set(map(id, equation.invars)):
+                followed |= set(map(id, equation.outvars))
+        return [id(y) in followed for y in program.outvars]
 
     def traced_gradients(
         self, function: Function, inputs: Sequence[Array], cotangents: Sequence[Array], needs: Sequence[bool]

@@ -2,14 +2,15 @@
 
 import itertools
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from workbench.core import dtypes
 from workbench.core.arrays import Array
-from workbench.frameworks.base import Captured, DeviceKind, Function, Generator, Gradients, Library
+from workbench.frameworks.base import Captured, DeviceKind, Function, Generator, Gradients, Library, Surroundings
 
 
 class PaddleLibrary(Library):
@@ -43,13 +44,9 @@ class PaddleLibrary(Library):
     def generators(self, arguments: Iterable[Any]) -> list[Generator]:
         return [*super().generators(arguments), Generator(self.module.get_rng_state, self.module.set_rng_state)]
 
-    def capture(self, call: Callable[[], tuple], f: Any, arguments: Sequence[Any]) -> Captured:
-        captured = Captured()
-        for layer in (getattr(f, "__self__", f), *arguments):
-            for name, parameter in layer.named_parameters() if isinstance(layer, self.module.nn.Layer) else ():
-                if not parameter.stop_gradient:
-                    captured.unreachable[name] = "a Paddle layer's parameters cannot be moved; pass them as inputs"
-        return captured
+    def capture(self, call: Callable[[], tuple], surroundings: Surroundings) -> Captured:
+        around = [*surroundings.nearby.values(), *surroundings.passed.values()]
+        return _CapturedLayers([x for x in around if isinstance(x, self.module.nn.Layer)])
 
     def differentiate(
         self,
@@ -69,3 +66,21 @@ class PaddleLibrary(Library):
         if pairs:
             self.module.autograd.backward([y for y, _ in pairs], [y_bar for _, y_bar in pairs])
         return tuple(x.grad if needed else None for x, needed in zip(leaves, needs, strict=True))
+
+
+class _CapturedLayers(Captured):
+    def __init__(self, layers: Sequence[Any]) -> None:
+        super().__init__()
+        named = {id(x): (name, x) for layer in reversed(layers) for name, x in layer.state_dict().items()}
+        self._state = [x for _, x in named.values() if x.stop_gradient]
+        reason = "a Paddle layer's parameters cannot be moved; pass them as inputs"
+        self.unreachable = {name: reason for name, x in named.values() if not x.stop_gradient}
+
+    @contextmanager
+    def preserved(self) -> Iterator[None]:
+        values = [x.clone() for x in self._state]
+        try:
+            yield
+        finally:
+            for x, value in zip(self._state, values, strict=True):
+                x.set_value(value)

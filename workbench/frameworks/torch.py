@@ -13,6 +13,7 @@ from workbench.core.arrays import Array
 from workbench.core.errors import BackendUnavailable
 from workbench.frameworks.base import (
     Backward,
+    CannotDifferentiate,
     Captured,
     DeviceKind,
     Function,
@@ -20,6 +21,7 @@ from workbench.frameworks.base import (
     Gradients,
     Library,
     Node,
+    Surroundings,
     in_places,
 )
 
@@ -66,7 +68,7 @@ class TorchLibrary(Library):
     def node_of(x: Any) -> Node | None:
         torch = sys.modules["torch"]
         if isinstance(x, torch.Tensor):
-            return None if x.layout == torch.strided else _sparse_node(x)
+            return None if x.layout == torch.strided or x.is_nested else _sparse_node(x)
         from torch.utils import _pytree as pytree
 
         children, spec = pytree.tree_flatten(x, is_leaf=lambda part: part is not x)
@@ -85,13 +87,28 @@ class TorchLibrary(Library):
         own += torch.cuda.default_generators if self.place.type == "cuda" else ()
         return super().generators(arguments) + [Generator(each.get_state, each.set_state) for each in own]
 
-    def capture(self, call: Callable[[], tuple], f: Any, arguments: Sequence[Any]) -> Captured:
+    def capture(self, call: Callable[[], tuple], surroundings: Surroundings) -> Captured:
         from workbench.frameworks.torch_models import CapturedTensors
 
-        return CapturedTensors(call, f, arguments)
+        return CapturedTensors(call, surroundings)
 
     def is_partial_view(self, x: Any) -> bool:
-        return isinstance(x, self.module.Tensor) and x.untyped_storage().nbytes() > x.nbytes
+        is_plain = type(x) in (self.module.Tensor, self.module.nn.Parameter) and not x.is_nested
+        return is_plain and 0 not in x.stride() and x.untyped_storage().nbytes() > x.nbytes
+
+    def has_gaps(self, x: Any) -> bool:
+        return self.is_partial_view(x) and self.module.empty_like(x, device="meta").stride() != x.stride()
+
+    def alteration(self, x: Any) -> str | None:
+        torch = self.module
+        if isinstance(x, torch.Tensor) and x.is_nested:
+            return "a nested tensor cannot be moved; pass its parts"
+        if isinstance(x, torch.Tensor) and type(x) not in (torch.Tensor, torch.nn.Parameter):
+            return f"f gets a plain tensor in place of this {type(x).__name__}; build that within f"
+        return super().alteration(x)
+
+    def tracked(self, x: Array) -> Array:
+        return x.requires_grad_()
 
     def placed_like(self, view: Array, values: Array) -> Array:
         storage = view.detach().as_strided((view.untyped_storage().nbytes() // view.itemsize,), (1,), 0)
@@ -113,7 +130,14 @@ class TorchLibrary(Library):
     ) -> Gradients:
         leaves, outputs = self._forward(function, inputs, needs)
         backward = self._backward(leaves, outputs, cotangents, needs, allow_unused=True)
-        return backward() if backward else (None,) * len(inputs)
+        try:
+            return backward() if backward else (None,) * len(inputs)
+        except RuntimeError as error:
+            if "use_reentrant" in str(error):  # PyTorch has no type of its own for this
+                raise CannotDifferentiate(
+                    "`torch.autograd.grad` needs checkpoints to have use_reentrant=False"
+                ) from error
+            raise
 
     def differentiate_twice(
         self, function: Function, inputs: Sequence[Array], cotangents: Sequence[Array], needs: Sequence[bool]

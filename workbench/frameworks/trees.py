@@ -20,6 +20,8 @@ class Tree:
         node = _node_of(x)
         self._node = None if node and node.stored and not open_sparse else node
         self._kind = type(x).__name__
+        self.is_plain = node is None or (isinstance(x, (tuple, list, dict)) and not node.stored)
+        """Whether it is a leaf or one of Python's own containers."""
         pairs = self._node.children.items() if self._node else ()
         self._branches = [Tree(child, name + label, open_sparse=open_sparse) for label, child in pairs]
         self.leaves: list[tuple[str, Any]] = (
@@ -64,13 +66,13 @@ def _node_of(x: Any) -> Node | None:
     """Returns None for a leaf. A list of numbers is one, since it stands for an array."""
     if x is None or isinstance(x, (np.ndarray, numbers.Number, str)):
         return None
+    if hasattr(x, "tocoo"):
+        return _scipy_sparse(x)
     if isinstance(x, dict):
         return Node({f"[{key!r}]": item for key, item in x.items()}, lambda items: _dict_like(x, items))
     if isinstance(x, tuple) or (isinstance(x, list) and not _is_numbers(x)):
         rebuild = (lambda items: type(x)(*items)) if hasattr(x, "_fields") else type(x)
         return Node({f"[{place}]": item for place, item in enumerate(x)}, rebuild)
-    if hasattr(x, "tocoo"):
-        return _scipy_sparse(x)
     # A user's own class may be registered with any framework that has been imported.
     for name in [kind] if (kind := kind_of(x)) in FRAMEWORKS else FRAMEWORKS:
         if name in sys.modules and not isinstance(x, list) and (node := adapter(name).node_of(x)):

@@ -35,7 +35,7 @@ def select(subject: Subject, wrt: Any, modes: Sequence[str]) -> Selection:
         numbers = [leaves[place].name for place in floating if leaves[place].is_number and place not in places]
         for names, kind in (
             (numbers, "a Python number beside arrays"),
-            (subject.captured.frozen, "a frozen parameter"),
+            (subject.captured.frozen, "frozen, or no argument of f"),
         ):
             notes += [f"Taken as constant, being {kind}: {wording.listed(names)}."] * bool(names)
         if has_rules:
@@ -44,10 +44,16 @@ def select(subject: Subject, wrt: Any, modes: Sequence[str]) -> Selection:
             )
             unchecked |= {leaves[place].name: reason for place in places if leaves[place].owner is None}
             places = [place for place in places if leaves[place].owner is not None]
+            declined = subject.declined_by_vjp(tuple(place in places for place in range(len(leaves))))
+            reason = "your vjp gives None for it; if it is a constant, name the others in wrt="
+            unchecked |= {leaves[place].name: reason for place in declined}
+            places = [place for place in places if place not in declined]
     uses_autodiff = subject.vjp is None and ("reverse" in modes or subject.jvp is None)
     if uses_autodiff and subject.library.marks_arrays and places:
         optional = [place for place in places if leaves[place].is_tracked is False and wrt is None]
         places = _followed_by_autodiff(subject, places, optional, notes)
+    elif uses_autodiff and places and wrt is None and sum(map(is_floating, subject.forward(subject.inputs))) > 1:
+        _silence(subject, subject.followed_outputs([place in places for place in range(len(leaves))]) or [], notes)
     return Selection(places, unchecked, notes)
 
 
@@ -73,11 +79,16 @@ def _followed_by_autodiff(subject: Subject, places: list[int], optional: list[in
             why = f"asked for one, {refused[place]}" if place in refused else "none comes back"
             notes.append(f"{subject.leaves[place].name} is a constant: it does not require a gradient, and {why}.")
             places = [other for other in places if other != place]
-    if any(found.outputs):  # otherwise the gradient is zero, which is for the check to judge
-        outputs = subject.forward(subject.inputs)
-        subject.silent = {place for place, y in enumerate(outputs) if is_floating(y) and not found.outputs[place]}
-        notes += [f"Output {place} is not differentiable, so it got no cotangent." for place in sorted(subject.silent)]
+    _silence(subject, found.outputs, notes)
     return places
+
+
+def _silence(subject: Subject, followed: list[bool], notes: list[str]) -> None:
+    """If autodiff follows no output at all, the gradient is zero, and that is for the check to judge."""
+    if any(followed):
+        outputs = subject.forward(subject.inputs)
+        subject.silent = {place for place, y in enumerate(outputs) if is_floating(y) and not followed[place]}
+        notes += [f"Output {place} is not differentiable, so it got no cotangent." for place in sorted(subject.silent)]
 
 
 def named_places(subject: Subject, names: Any, role: str) -> list[int]:

@@ -128,10 +128,17 @@ def _judged(
             if has_wrong_batch and verdict.cause and verdict.cause.pattern == "one cotangent":
                 # For a shared input that looks like a missing sum, but here the batched inputs are wrong too.
                 verdict = verdict._replace(cause=verdict.cause._replace(name="batch"))
-            is_missing = isinstance(verdict.symptom, Raised) and verdict.symptom.exception == "NotImplementedError"
-            if is_missing and (mode, order) != ("reverse", 1):
+            if (mode, order) != ("reverse", 1) and _is_missing(verdict, check.loss.subject):
                 verdict = Verdict("inconclusive", f"there is no such derivative to check: {verdict.symptom}")
             yield Question(place, mode, order), verdict
+
+
+def _is_missing(verdict: Verdict, subject: Subject) -> bool:
+    """Frameworks refuse a mode or an order with exceptions of many types."""
+    raised = verdict.symptom
+    if not isinstance(raised, Raised) or verdict.variant is not None:
+        return False
+    return raised.exception == "NotImplementedError" or (raised.by_library and subject.jvp is None)
 
 
 def _with_cotangents(check: DerivativeCheck, place: int, plan: Plan) -> Verdict | None:
@@ -151,11 +158,12 @@ def second_order(subject: Subject, plan: Plan, first: Loss) -> tuple[dict[Questi
     }
     if not (modes := [mode for mode in plan.modes if mode not in by_rule]):
         return verdicts, subject
-    second = subject.gradient_function(first.cotangents, _needs(subject, plan.places))
+    second = subject.gradient_function(first.cotangents, needs := _needs(subject, plan.places))
     places = [*plan.places, *(len(subject.leaves) + place for place in first.floating)]
     try:
         if first.settings.freedom.is_complex(first.given):
             raise NotImplementedError("a gradient that depends on a free phase has no derivative")
+        plain = subject.backward(first.inputs, first.outputs, first.cotangents, needs)
         loss = Loss(second, second.inputs, Settings(first.settings.seed + 1, accuracy=first.settings.accuracy))
     except Exception as error:
         verdict = Verdict(
@@ -163,7 +171,14 @@ def second_order(subject: Subject, plan: Plan, first: Loss) -> tuple[dict[Questi
         )
         return verdicts | {Question(place, mode, 2): verdict for mode in modes for place in plan.places}, second
     check = DerivativeCheck(loss, _needs(second, places), plan.structures)
-    return verdicts | dict(_judged(check, places, modes, order=2)), second
+    verdicts |= dict(_judged(check, places, modes, order=2))
+    # A backward pass may take another path when it is recorded, and then the derivative of that proves nothing.
+    for place, traced in zip(plan.places, loss.outputs, strict=True):
+        if not np.array_equal(traced, plain[place], equal_nan=True):
+            own = Loss(subject, first.inputs, first.settings._replace(reference=None))
+            verdict = conclude(DerivativeCheck(own, needs, plan.structures), place, "reverse", Variant.TRACED)
+            verdicts |= {Question(place, mode, 2): verdict for mode in modes if verdict.status == "fail"}
+    return verdicts, second
 
 
 def _rule_nearby(first: Loss, plan: Plan, place: int, mode: Mode) -> Verdict:

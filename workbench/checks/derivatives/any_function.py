@@ -21,6 +21,7 @@ from workbench.checks.derivatives.reverse import (
 from workbench.checks.symptoms import BrokenRule, Raised
 from workbench.checks.verdict import Cause, EarlyVerdict, Variant, Verdict, non_finite
 from workbench.core.arrays import lift
+from workbench.frameworks.base import in_places
 
 Mode = Literal["reverse", "forward"]
 
@@ -142,6 +143,9 @@ class DerivativeCheck:
     def _backward(self, cotangent: Cotangent) -> tuple:
         loss, subject = self.loss, self.loss.subject
         arguments = loss.inputs, loss.outputs, cotangent.values, self.needs
+        if cotangent.variant is Variant.TRACED:
+            traced = subject.gradient_function(cotangent.values, self.needs)
+            return in_places(traced.forward(traced.inputs), self.needs)
         if cotangent.variant is not Variant.STRIDED:
             return subject.backward(*arguments, twice=cotangent.variant is Variant.SECOND_RUN)
         layout = next((name for name in STRIDED_LAYOUTS if name in (subject.library.layouts or STRIDED_LAYOUTS)), None)

@@ -2,7 +2,6 @@
 
 import inspect
 import numbers
-from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -12,10 +11,9 @@ from workbench.backends.user import signatures
 from workbench.core import dtypes
 from workbench.frameworks.base import Library
 from workbench.frameworks.libraries import as_numpy, kind_of
+from workbench.frameworks.reachable import is_inexact_array, reachable
 
 CALL = "gradcheck(f, vjp, *inputs), with f(*inputs, **options) and " + signatures.VJP_SIGNATURE
-DEEPEST = 4
-"""An object that cannot be taken apart is searched for arrays through this many levels of attributes."""
 
 
 class Leaf(NamedTuple):
@@ -32,12 +30,7 @@ class Leaf(NamedTuple):
 
     @classmethod
     def of(cls, name: str, owner: int | None, x: Any, library: Library) -> "Leaf":
-        obstacle = None
-        if owner is not None and not is_array(x) and (inside := _array_inside(x, library, DEEPEST)) is not None:
-            obstacle = (
-                f"this {type(x).__name__} holds an array ({name}{inside}) and cannot be taken apart; "
-                "pass its arrays in a tuple or a dict, or register it as a pytree"
-            )
+        obstacle = library.alteration(x) or _hidden_array(name, x, library) if owner is not None else None
         return cls(name, owner, type(x) in (float, complex), False, library.tracks(x), obstacle)
 
 
@@ -48,34 +41,30 @@ def is_floating(x: Any) -> bool:
 def is_array(x: Any) -> bool:
     if isinstance(x, (np.ndarray, np.generic, list, float, complex)):
         return not isinstance(x, numbers.Integral)
-    return kind_of(x) != "numpy" and hasattr(x, "dtype") and hasattr(x, "shape")
+    is_nested = getattr(x, "is_nested", False) is True
+    return kind_of(x) != "numpy" and not is_nested and hasattr(x, "dtype") and hasattr(x, "shape")
 
 
-def _array_inside(x: Any, library: Library, depth: int) -> str | None:
-    """The path to a floating array within x that autodiff will not find by itself."""
-    if hasattr(x, "dtype") and hasattr(x, "shape"):
-        is_inexact = any(word in str(x.dtype).lower() for word in ("float", "complex"))
-        return "" if is_inexact and library.tracks(x) is None and not isinstance(x, (np.generic, type)) else None
-    if hasattr(x, "__array__") and not isinstance(x, type) and np.asarray(x).dtype.kind in "fc":
-        return ""
-    if depth == 0 or inspect.isroutine(x) or inspect.isclass(x) or inspect.ismodule(x):
-        return None
-    if isinstance(x, Mapping):
-        parts = {f"[{key!r}]": item for key, item in x.items()}
-    elif isinstance(x, (list, tuple, deque)):
-        parts = {f"[{place}]": item for place, item in enumerate(x)}
-    else:
-        slots = [name for kind in type(x).__mro__ for name in getattr(kind, "__slots__", ())]
-        parts = {f".{name}": getattr(x, name, None) for name in (*getattr(x, "__dict__", ()), *slots)}
-    for label, part in parts.items():
-        if (path := _array_inside(part, library, depth - 1)) is not None:
-            return label + path
+def _hidden_array(name: str, x: Any, library: Library) -> str | None:
+    """Words for it, if x is no array but holds a floating one that autodiff will not find by itself."""
+    inside = {} if is_array(x) else reachable({name: x})
+    for path, part in inside.items():
+        if is_inexact_array(part) and library.tracks(part) is None and not isinstance(part, np.generic):
+            return (
+                f"this {type(x).__name__} holds an array ({path}) and cannot be taken apart; "
+                "pass its arrays in a tuple or a dict, or register it as a pytree"
+            )
     return None
+
+
+def is_key(x: Any) -> bool:
+    """Whether x is one of JAX's random keys, which have no numbers to look at."""
+    return kind_of(x) == "jax" and "key<" in str(getattr(x, "dtype", ""))
 
 
 def held(name: str, x: Any) -> Any:
     """An array of any library as one of NumPy's that nobody else has, and anything else as it is."""
-    if not is_array(x) or "key<" in str(getattr(x, "dtype", "")):  # JAX's random keys are opaque
+    if not is_array(x) or is_key(x):
         return x
     try:
         array = np.array(as_numpy(x), order="K")

@@ -69,6 +69,10 @@ class Comparison(ABC):
         """What to call the array that holds such an entry, and the array."""
 
     @abstractmethod
+    def at(self, inputs: tuple, outputs: tuple) -> "Comparison":
+        """The same comparison, with the derivative computed from these arguments: the same ones in another type."""
+
+    @abstractmethod
     def recomputed(self, inputs: tuple, outputs: tuple) -> np.ndarray:
         """The derivative at other arguments, as a row for each item whose norm is in units. NaN if it fails there."""
 

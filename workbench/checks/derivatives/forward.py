@@ -14,8 +14,9 @@ from workbench.core.arrays import cast, lift
 class ForwardComparison(Comparison):
     """Making one raises EarlyVerdict if the JVP raises, or gives something that is not fit to be judged."""
 
-    def __init__(self, numerical: NumericalDerivative) -> None:
-        self.numerical = numerical
+    def __init__(self, numerical: NumericalDerivative, arguments: tuple[tuple, tuple] | None = None) -> None:
+        """`arguments` are inputs and outputs to give the JVP in place of the loss's own."""
+        self.numerical, self._arguments = numerical, arguments or (numerical.loss.inputs, numerical.loss.outputs)
         self.tangents: list[tuple] = []
         """The JVP's results, for each direction of the sample."""
         self._terms: list[np.ndarray] = []
@@ -28,9 +29,8 @@ class ForwardComparison(Comparison):
 
     def _pushed(self, sample: Sample) -> np.ndarray:
         """The loss's terms, in units, as the JVP predicts them along each direction."""
-        loss = self.numerical.loss
         for direction in sample.directions[len(self._terms) :]:
-            self.tangents.append(self._push(loss.inputs, loss.outputs, direction))
+            self.tangents.append(self._push(*self._arguments, direction))
             self._terms.append(self._as_terms(self.tangents[-1]))
         return np.array(self._terms)
 
@@ -44,6 +44,9 @@ class ForwardComparison(Comparison):
         numerical, loss = self.numerical, self.numerical.loss
         changes = coordinates(loss.without_phases(loss.of_floating(tangents)), numerical.items)
         return loss.weighted(changes) / numerical.unit[:, None]
+
+    def at(self, inputs: tuple, outputs: tuple) -> "ForwardComparison":
+        return ForwardComparison(self.numerical, (inputs, outputs))
 
     def recomputed(self, inputs: tuple, outputs: tuple) -> np.ndarray:
         try:

@@ -75,7 +75,12 @@ def _basis_axes(y: np.ndarray, eps: float, *, has_values: bool) -> list[int]:
     for axis in (COLUMNS, ROWS) if y.ndim > 1 and y.size else ():
         vectors = y if axis == COLUMNS else y.swapaxes(-1, -2)
         length, count = vectors.shape[-2:]
-        if length > 1 and count <= length and (abs(np.linalg.norm(vectors, axis=-2) - 1) < eps**0.5).all():
+        if (
+            (count > 1 or has_values)
+            and length > 1
+            and count <= length
+            and (abs(np.linalg.norm(vectors, axis=-2) - 1) < eps**0.5).all()
+        ):
             overlaps = adjoint_of(vectors) @ vectors - np.eye(count)
             axes += [axis] * bool((has_values and axis == COLUMNS) or (abs(overlaps) < eps**0.5).all())
     return axes

@@ -15,6 +15,8 @@ from workbench.checks.fitting import significant_bits
 from workbench.core import dtypes
 from workbench.core.arrays import cast, lift
 
+UNEXPLAINED = 1000
+"""No algorithm that is worth checking errs by this many times what rounding its input would do."""
 TINY_STEP = 2.0**-20
 """A relative step that single precision still notices, and that leaves separate eigenvalues apart."""
 SAME_FUNCTION = 0.3
@@ -58,7 +60,6 @@ class Loss:
             (x.dtype for x in (*arrays, *self.of_floating(self.outputs)) if is_floating(x)), key=dtypes.eps
         )
         weights = self._draw_cotangents(settings.real) if cotangents is None else cotangents
-        self.cotangents = self.as_cotangents(self.of_floating(weights))
         self.point = tuple(lift(x) if is_floating(x) else x for x in inputs)
         self.lifted = True
         self.centre = self._lifted_outputs()
@@ -67,6 +68,7 @@ class Loss:
         self.weights = [
             np.where(np.isfinite(y), lift(w), 0) for w, y in zip(self.of_floating(weights), self.centre, strict=True)
         ]
+        self.cotangents = self.as_cotangents(self.weights)
         self._rows: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self.all_finite = all(np.isfinite(y).all() for y in (*self.centre, *self.given))
         self.working_eps = self._working_eps()
@@ -93,7 +95,9 @@ class Loss:
 
     def as_cotangents(self, arrays: Sequence[np.ndarray]) -> tuple:
         """From arrays for the floating outputs: an entry for each output, in its dtype, or None."""
-        by_place = dict(zip(self.floating, self.without_phases(arrays), strict=True))
+        # Finite differences see nothing of an infinite output, such as a masked score, so it gets no weight.
+        finite = [np.where(np.isfinite(y), x, 0) for x, y in zip(arrays, self.centre, strict=True)]
+        by_place = dict(zip(self.floating, self.without_phases(finite), strict=True))
         return tuple(
             cast(np.asarray(by_place[place]), y.dtype) if place in by_place else None
             for place, y in enumerate(self.outputs)
@@ -132,7 +136,23 @@ class Loss:
             np.isfinite(y)[np.isfinite(z)].all() and rms(y - z) <= SAME_FUNCTION * rms(z)
             for y, z in zip(lifted, given, strict=True)
         )
-        return lifted if close or self.reference is not None else None
+        return lifted if self.reference is not None or (close and not self._is_another_function(lifted)) else None
+
+    def _is_another_function(self, lifted: list[np.ndarray]) -> bool:
+        """Whether f differs in double precision by far more than rounding explains, as if it drew other numbers."""
+        eps = dtypes.eps(self.dtype)
+        gaps = [rms(y - z).item() for y, z in zip(lifted, self.given, strict=True)]
+        if all(gap <= UNEXPLAINED * eps * rms(z) for gap, z in zip(gaps, self.given, strict=True)):
+            return False
+        try:
+            moved = self._evaluate(
+                [np.asarray(x + eps * rms(x) * signs(self.rng, x)) if is_floating(x) else x for x in self.point]
+            )
+        except Exception:
+            return False
+        return any(
+            gap > UNEXPLAINED * (rms(x - y) + eps * rms(y)) for gap, x, y in zip(gaps, moved, lifted, strict=True)
+        )
 
     def _evaluate(self, point: Sequence[Any], *, lifted: bool = True) -> list[np.ndarray]:
         if not lifted:

@@ -96,14 +96,18 @@ class ReverseComparison(Comparison):
             added_up = added_up + numerical.amplification * over_rows(self._summed(np.array(numerical.drifts)))
         return np.fmax(allowed, added_up)
 
+    def _gradient_at(self, inputs: tuple, outputs: tuple) -> np.ndarray:
+        pairs = zip(self.cotangent.values, outputs, strict=True)
+        cotangents = tuple(None if y_bar is None else cast(y_bar, y.dtype) for y_bar, y in pairs)
+        return self.numerical.loss.subject.backward(inputs, outputs, cotangents, self.needs)[self.numerical.place]
+
+    def at(self, inputs: tuple, outputs: tuple) -> "ReverseComparison":
+        return ReverseComparison(self.numerical, self.cotangent, self._gradient_at(inputs, outputs), self.needs)
+
     def recomputed(self, inputs: tuple, outputs: tuple) -> np.ndarray:
         numerical = self.numerical
-        cotangents = tuple(
-            None if y_bar is None else cast(y_bar, y.dtype)
-            for y_bar, y in zip(self.cotangent.values, outputs, strict=True)
-        )
         try:
-            gradient = lift(numerical.loss.subject.backward(inputs, outputs, cotangents, self.needs)[numerical.place])
+            gradient = lift(self._gradient_at(inputs, outputs))
         except EarlyVerdict:
             gradient = np.full_like(self.got, np.nan)
         return coordinates([gradient * numerical.reach], numerical.items) / numerical.unit[:, None]

@@ -1,9 +1,8 @@
-"""The function and the derivatives under test, as functions of a flat list of NumPy's arrays."""
+"""The derivatives under test, as functions of a flat list of NumPy's arrays."""
 
 import copy
-import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,24 +10,20 @@ import numpy as np
 from workbench.backends.claims import Convention
 from workbench.backends.foreign import Malformed, fetched
 from workbench.backends.user import signatures
-from workbench.cases.layouts import arrange
-from workbench.checks.derivatives.arguments import Leaf, held, input_names, is_array, is_floating
+from workbench.checks.derivatives.arguments import Leaf, is_floating
+from workbench.checks.derivatives.function import FlatFunction
 from workbench.checks.symptoms import Raised, WrongResults
 from workbench.checks.trial import fetch, require_unchanged
 from workbench.checks.verdict import Cause, EarlyVerdict
 from workbench.core.arrays import cast
-from workbench.frameworks.base import Captured, Library
-from workbench.frameworks.libraries import as_numpy, as_tuple, kind_of, library_class
-from workbench.frameworks.trees import Tree, leaves_of
+from workbench.frameworks.base import CannotDifferentiate
+from workbench.frameworks.libraries import as_numpy, as_tuple
+from workbench.frameworks.trees import Tree
 from workbench.operations.operation import Spec
 
 
-class Subject:
-    """The leaves are those of the inputs, then of f itself, which may be a pytree, and last those that it captures.
-
-    A leaf that is no array, such as an axis, is handed over untouched. Every call gets private copies of the arrays and
-    the same random numbers, and leaves the user's models as they were.
-    """
+class Subject(FlatFunction):
+    """f with its derivatives: the user's rules where they are given, and otherwise autodiff's."""
 
     def __init__(
         self,
@@ -40,101 +35,34 @@ class Subject:
         arrays: str | None,
         convention: Convention | None,
     ) -> None:
-        self.options = dict(options)
         self.vjp = None if vjp is None else signatures.vjp_signature(vjp, list(options))
         self.jvp = None if jvp is None else signatures.jvp_signature(jvp, list(options))
         self.convention = convention or Convention(cholesky_gradient="any" if vjp is None else "hermitian")
         self.silent: set[int] = set()
         """The outputs that autodiff does not follow, which get no cotangent."""
+        super().__init__(f, inputs, options, arrays)
 
-        self._trees = [Tree(x, name) for name, x in zip(input_names(f, len(inputs), options), inputs, strict=True)]
-        self._f, self.output_tree = Tree(f, "f"), Tree(())
-        given: list[tuple] = [(owner, *leaf) for owner, tree in enumerate(self._trees) for leaf in tree.leaves]
-        given += [(None, *leaf) for leaf in self._f.leaves]
-        values = [x for *_, x in given]
-        self.library = _library_for(values, arrays)
-        self.leaves = [Leaf.of(name, owner, x, self.library) for owner, name, x in given]
-        self.inputs = tuple(held(name, x) for _, name, x in given)
-        self._arguments = len(given)
-        self._generators = [(each, each.get_state()) for each in self.library.generators([*values, *options.values()])]
+    def followed_outputs(self, needs: Sequence[bool]) -> list[bool] | None:
+        """Whether autodiff follows each output, if the library can tell that without a backward pass."""
+        with self._handing(self.inputs, needs) as handed, suppress(Exception):  # the check will meet that too
+            return self.library.followed_outputs(self._flat, handed, needs)
+        return None
 
-        self.captured, self._tensors = Captured(), list[Any]()
-        self._views: dict[int, Any] = {}
-        try:
-            self.captured = self.library.capture(self._trial_call, f, values)
-        except Exception:
-            # It may reach into the storage around a view, as `as_strided` can. That is copied too, from now on.
-            self._views = {place: x for place, x in enumerate(values) if self.library.is_partial_view(x)}
-            if not self._views:
-                raise
-            self.captured = self.library.capture(self._trial_call, f, values)
-        for name, x in (self.captured.parameters | self.captured.constants).items():
-            self.leaves.append(Leaf(name, None, is_constant=name in self.captured.constants))
-            self.inputs += (held(name, x),)
-            self._tensors.append(x)
-
-    def _copies(self, arrays: Sequence[Any], layout: str | None = None) -> list[Any]:
-        """Each array as a private one of the library's."""
-        return [
-            self.library.array(arrange(x, layout) if layout else x.copy("K")) if isinstance(x, np.ndarray) else x
-            for x in arrays
+    def declined_by_vjp(self, needs: tuple[bool, ...]) -> list[int]:
+        """The leaves of a sparse matrix or a registered pytree for which the user's rule gives None."""
+        asked = [
+            k
+            for k, x in enumerate(self.leaves)
+            if needs[k] and x.owner is not None and not self._trees[x.owner].is_plain
         ]
-
-    def _trial_call(self) -> tuple:
-        with self._handing(self.inputs) as handed:
-            return self._call(handed)
-
-    def _replay(self) -> None:
-        for generator, state in self._generators:
-            generator.set_state(state)
-
-    @contextmanager
-    def _handing(self, inputs: Sequence[Any], moving: Sequence[bool] = ()) -> Iterator[list[Any]]:
-        """The leaves for one call. A Python number stays one, unless it is `moving` under autodiff."""
-        are_numbers = [leaf.is_number and not (moving and moving[place]) for place, leaf in enumerate(self.leaves)]
-        kinds = [x.dtype for x, leaf in zip(inputs, self.leaves, strict=True) if is_floating(x) and not leaf.is_number]
-        captured = slice(self._arguments, self._arguments + len(self._tensors))
-        with self.library.precision_for(kinds or [x.dtype for x in inputs if is_floating(x) and moving]):
-            handed = self._copies([x.item() if number else x for x, number in zip(inputs, are_numbers, strict=True)])
-            for place, view in self._views.items():
-                handed[place] = self.library.placed_like(view, handed[place])
-            try:
-                with self.captured.holding(handed[captured]):
-                    handed[captured] = self._tensors
-                    yield handed
-            finally:
-                self._replay()
-
-    def _nested_inputs(self, leaves: Sequence[Any]) -> tuple:
-        remaining = iter(leaves)
-        return tuple(tree.rebuilt(remaining) for tree in self._trees)
-
-    def _call(self, leaves: Sequence[Any], function: Callable[..., Any] | None = None) -> tuple:
-        """The leaves of the outputs."""
-        inputs, f = self._nested_inputs(leaves), self._f.rebuilt(iter(leaves[self._arguments - len(self._f.leaves) :]))
-        self._replay()
-        returned = as_tuple((function or f)(*inputs, **self.options))
-        if not self.output_tree.leaves:
-            self.output_tree = Tree(returned, open_sparse=False)
-            # Setting a generator's state takes longer than many an f, so only those that f drew from are replayed.
-            self._generators = [
-                (each, state)
-                for each, state in self._generators
-                if pickle.dumps(each.get_state()) != pickle.dumps(state)
-            ]
-        return tuple(self.library.dense(y) for y in leaves_of(returned))
-
-    def _flat(self, *leaves: Any) -> tuple:
-        return self._call(leaves)
-
-    def forward(self, inputs: Sequence[Any], function: Callable[..., Any] | None = None) -> tuple:
-        """The outputs of f, or of a `function` in its place. Each is an array or None."""
-        with self._handing(inputs) as handed:
-            returned = self._call(handed, function)
-            try:
-                return tuple(None if y is None else np.array(as_numpy(y)) for y in returned)
-            except TypeError as error:
-                raise TypeError(f"f must return an array or a tuple of arrays, but returned {error}") from None
+        if self.vjp is None or not asked:
+            return []
+        outputs = self.forward(self.inputs)
+        with self._handing(self.inputs) as handed, suppress(Exception):  # the check will meet that too
+            zeros = self._copies([np.zeros_like(y) if is_floating(y) else None for y in outputs])
+            gradients = self._pull_back(self.vjp, [handed, self._copies(outputs), zeros], needs)
+            return [place for place in asked if gradients[place] is None]
+        return []
 
     def dependence(self, needs: Sequence[bool]) -> "Dependence":
         """What autodiff follows, when it is asked for these gradients. Raises what it raises."""
@@ -259,16 +187,6 @@ class Dependence(NamedTuple):
     """Whether autodiff follows each."""
 
 
-def _library_for(values: Sequence[Any], arrays: str | None) -> Library:
-    kinds = {kind_of(x) for x in values if is_array(x)} - {"numpy"}
-    if len(kinds) > 1:
-        raise TypeError(f"the inputs mix {' and '.join(sorted(kinds))} arrays")
-    # With no array to go by, a model still shows its library.
-    kinds = kinds or {kind_of(x) for x in values if hasattr(x, "parameters")} - {"numpy"}
-    kind = arrays if arrays is not None else min(kinds, default="numpy")
-    return library_class(kind)(next((x for x in values if kind_of(x) == kind and is_array(x)), None))
-
-
 def _matching(tree: Tree, returned: Any) -> list[Any]:
     try:
         return tree.matching(returned)
@@ -283,6 +201,8 @@ def _judged() -> Iterator[None]:
         yield
     except EarlyVerdict:
         raise
+    except CannotDifferentiate as error:
+        raise EarlyVerdict("inconclusive", f"the derivative cannot be taken: {error}") from error
     except Malformed as error:
         raise EarlyVerdict("fail", WrongResults(str(error)), Cause("shape")) from error
     except (Exception, SystemExit) as error:
