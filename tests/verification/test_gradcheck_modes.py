@@ -401,6 +401,11 @@ def test_a_sparse_input_that_the_rule_takes_for_constant_is_named():
     assert wb.gradcheck(*arguments, wrt=0)
 
 
+def test_a_block_sparse_matrix_keeps_its_blocks():
+    a = scipy.sparse.bsr_array(normal(4, 4), blocksize=(2, 2))
+    assert wb.gradcheck(lambda a: a.blocksize[0] * a.toarray(), lambda i, o, c: 2 * c[0], a)
+
+
 def test_a_mask_that_would_be_lost_is_named():
     assert "MaskedArray" in wb.gradcheck(np.sin, sin_vjp, np.ma.masked_less(normal(4), 0)).results[-1].message
 

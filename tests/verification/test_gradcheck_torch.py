@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import pandas
@@ -303,7 +304,8 @@ def test_a_function_that_takes_a_gradient_itself():
 
 def test_infinite_outputs_under_a_mask():
     mask = torch.full((3, 4), -torch.inf).triu(2)
-    assert wb.gradcheck(lambda x: (x + mask).log_softmax(-1), None, torch.randn(3, 4))
+    report = wb.gradcheck(lambda x: (x + mask).log_softmax(-1), None, torch.randn(3, 4))
+    assert (report.status, "in 3 of its outputs' entries" in report.notes[0]) == ("pass", True)
     assert wb.gradcheck(lambda x: Doubled.apply(x + mask), None, torch.randn(3, 4)).causes == {"scale"}
 
 
@@ -356,3 +358,9 @@ def test_a_formula_that_rounds_a_large_phase_is_not_failed():
     z = torch.complex(torch.tensor([[0.0, 40], [50, 0]]), torch.tensor([[1e3, 2e3], [3e3, 4e3]]))
     assert wb.gradcheck(lambda z: z.logsumexp(1), None, z, modes=BOTH_MODES).status != "fail"
     assert wb.gradcheck(lambda z: Doubled.apply(z).logsumexp(1), None, z).status == "fail"
+
+
+def test_a_lazy_module_and_tensors_within_an_object():
+    assert wb.gradcheck(nn.LazyLinear(2), None, torch.randn(4, 3))
+    holder = types.SimpleNamespace(w=torch.randn(3, requires_grad=True))
+    assert statuses(wb.gradcheck(lambda p: Doubled.apply(p.w), None, holder)) == {"p.w": "fail"}

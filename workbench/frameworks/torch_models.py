@@ -99,7 +99,9 @@ class _Trace:
         self.buffers: Buffers = {}
         self._last_seen: Buffers = {}
         self._values: dict[torch.Tensor, torch.Tensor] = {}
-        self._save(x for x in tensors if x.is_leaf and x.numel() <= MOST_WATCHED_ENTRIES)
+        self._save(
+            x for x in tensors if x.is_leaf and not torch.nn.parameter.is_lazy(x) and x.numel() <= MOST_WATCHED_ENTRIES
+        )
         for module in (*given, *nearby):
             self._save_state(module, module.parameters() if module in given else ())
         hooks = torch.nn.modules.module

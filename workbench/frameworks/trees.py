@@ -94,8 +94,9 @@ def _dict_like(like: dict, items: list[Any]) -> dict:
 def _scipy_sparse(x: Any) -> Node:
     entries = x.tocoo(copy=True)
     entries.sum_duplicates()
-    return Node(
-        {"": entries.data},
-        lambda items: type(entries)((items[0], entries.coords), x.shape, copy=True).asformat(x.format),
-        lambda dense: dense[entries.coords] if dense.shape == x.shape else dense,
-    )
+
+    def rebuild(items: list[Any]) -> Any:
+        rebuilt = type(entries)((items[0], entries.coords), x.shape, copy=True)
+        return rebuilt.tobsr(x.blocksize) if x.format == "bsr" else rebuilt.asformat(x.format)
+
+    return Node({"": entries.data}, rebuild, lambda dense: dense[entries.coords] if dense.shape == x.shape else dense)

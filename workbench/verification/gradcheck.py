@@ -133,6 +133,8 @@ def gradcheck(
     against = f"finite differences of {name if reference is None else 'the reference'} in {precision} precision"
     if order == 2 and any(rules[mode] for mode in chosen):
         remarks.append("A rule has no derivative of its own, so its second order was checked by trying it a step away.")
+    if left_out := sum(int((~np.isfinite(y)).sum()) for y in loss.centre):
+        remarks.append(f"f is NaN or infinite in {left_out:,} of its outputs' entries, which got no cotangent.")
     if accuracy:
         remarks.append(f"f was taken to be right to a relative error of {accuracy:g} only.")
     facts = {"backend": f"{whose}, against {against}"} | provenance.of_run(started, seed=seed)

@@ -1,7 +1,7 @@
 """The function under test, as a function of a flat list of NumPy's arrays."""
 
 import pickle
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from workbench.cases.layouts import arrange
 from workbench.checks.derivatives.arguments import Leaf, held, input_names, is_array, is_floating, is_key
 from workbench.frameworks.base import Captured, Library, Surroundings
 from workbench.frameworks.libraries import as_numpy, as_tuple, kind_of, library_class
-from workbench.frameworks.reachable import reachable
+from workbench.frameworks.reachable import is_inexact_array, reachable
 from workbench.frameworks.trees import Tree, leaves_of
 
 
@@ -32,7 +32,8 @@ class FlatFunction:
         given: list[tuple] = [(owner, *leaf) for owner, tree in enumerate(self._trees) for leaf in tree.leaves]
         given += [(None, *leaf) for leaf in self._f.leaves]
         values = [x for *_, x in given]
-        self.library = _library_for(values, arrays)
+        passed = reachable({**{name: x for owner, name, x in given if owner is not None}, **options})
+        self.library = _library_for(values, passed.values(), arrays)
         self.leaves = [Leaf.of(name, owner, x, self.library) for owner, name, x in given]
         self.inputs = tuple(held(name, x) for _, name, x in given)
         self._arguments = len(given)
@@ -44,7 +45,6 @@ class FlatFunction:
         self._tracking: list[int] = []
         """The inputs that require a gradient even in a plain call."""
         self._others: dict[int, Captured] = {}
-        passed = reachable({**{name: x for _, name, x in given[: -len(self._f.leaves) or None]}, **options})
         self._capture(Surroundings(f, values, passed, reachable({"f": f}, through_code=True)))
         for name, x in (self.captured.parameters | self.captured.constants).items():
             self.leaves.append(Leaf(name, None, is_constant=name in self.captured.constants))
@@ -157,11 +157,13 @@ def _laid_out_as(like: np.ndarray, x: np.ndarray) -> np.ndarray:
     return copy
 
 
-def _library_for(values: Sequence[Any], arrays: str | None) -> Library:
+def _library_for(values: Sequence[Any], inside: Iterable[Any], arrays: str | None) -> Library:
     kinds = {kind_of(x) for x in values if is_array(x)} - {"numpy"}
     if len(kinds) > 1:
         raise TypeError(f"the inputs mix {' and '.join(sorted(kinds))} arrays")
-    # With no array to go by, a model still shows its library.
+    # With no array to go by, a model still shows its library, and so does an array within some object.
     kinds = kinds or {kind_of(x) for x in values if hasattr(x, "parameters")} - {"numpy"}
+    if not any(map(is_array, values)):
+        kinds = kinds or {kind_of(x) for x in inside if is_inexact_array(x)} - {"numpy"}
     kind = arrays if arrays is not None else min(kinds, default="numpy")
     return library_class(kind)(next((x for x in values if kind_of(x) == kind and is_array(x)), None))
