@@ -359,6 +359,11 @@ def test_an_unstable_formula_is_not_failed():
 
     x = normal(3, 4, dtype="float32")
     assert "unstable" in only(wb.gradcheck(logsumexp, vjp, x)).message
+
+    def other_rounding_if_strided(inputs, outputs, cotangents):
+        return vjp(inputs, outputs, cotangents) * np.float32(1 if cotangents[0].flags.c_contiguous else 1 + 2e-7)
+
+    assert "unstable" in only(wb.gradcheck(logsumexp, other_rounding_if_strided, x)).message
     assert wb.gradcheck(logsumexp, lambda *given: 1.02 * vjp(*given), x).status == "fail"
 
 

@@ -51,15 +51,14 @@ def _explain(finding: Finding) -> Verdict:
     verdict, comparison = finding
     if verdict.status != "fail" or verdict.cause_name == "error":
         return verdict
+    has_wrong_values = isinstance(verdict.symptom, WrongGradient)
+    if has_wrong_values and comparison is not None and (unstable := instability(comparison)):
+        resolution = comparison.relative_error
+        return Verdict("inconclusive", unstable, None, np.nan, verdict.limit, resolution, verdict.variant)
     if verdict.variant in FROM_THE_VARIANT:
         return verdict._replace(cause=FROM_THE_VARIANT[verdict.variant])
-    if not isinstance(verdict.symptom, WrongGradient):
+    if not has_wrong_values:
         return verdict
-    assert comparison is not None
-    if unstable := instability(comparison):
-        return Verdict(
-            "inconclusive", unstable, None, np.nan, verdict.limit, comparison.relative_error, verdict.variant
-        )
     if isinstance(comparison, ReverseComparison):
         return CauseFinder(comparison).explain(verdict)
     assert isinstance(comparison, ForwardComparison)
