@@ -53,6 +53,7 @@ class Variant(StrEnum):
     YOURS = "with your cotangents"
     STRIDED = "with a strided cotangent"
     SECOND_RUN = "when the backward pass is run a second time"
+    DIAGONAL = "with a cotangent that has the signs of the Jacobian's diagonal"
     SHIFT = "along a step that is the same in every entry"
     TRACED = "when the backward pass is recorded for a second derivative"
     NEARBY = "at a point beside these inputs"

@@ -15,6 +15,7 @@ from workbench.checks.derivatives.reverse import (
     Cotangent,
     ReverseComparison,
     aligned_cotangent,
+    diagonal_cotangent,
     judge_structure,
     structured_cotangents,
 )
@@ -116,7 +117,9 @@ class DerivativeCheck:
         """Each of these can only add a failure. The verdict otherwise rests on the random cotangent."""
         loss, place = self.loss, numerical.place
         repeats = [Cotangent(loss.cotangents, Variant.SECOND_RUN), Cotangent(loss.cotangents, Variant.STRIDED)]
-        for cotangent in (*repeats, *self._structured, aligned_cotangent(numerical)):
+        could_hide = resolution * (numerical.x.size / numerical.items) ** 0.5 > HIDDEN_SHARE and not numerical.structure
+        diagonal = diagonal_cotangent(numerical) if could_hide else None
+        for cotangent in (*repeats, *self._structured, aligned_cotangent(numerical), *([diagonal] if diagonal else [])):
             other = self._gradient(place, cotangent)
             is_repeat = cotangent.is_random and np.array_equal(other, gradient, equal_nan=True)
             if (
@@ -124,13 +127,13 @@ class DerivativeCheck:
                 and not (comparison := ReverseComparison(numerical, cotangent, other, self.needs)).is_clearly_right()
             ):
                 yield _finding(comparison)
-        if resolution * (numerical.x.size / numerical.items) ** 0.5 > HIDDEN_SHARE and numerical.structure is None:
+        if could_hide:
             shifted = numerical.along(numerical.reach * np.ones_like(numerical.x))
             yield _finding(ReverseComparison(shifted, Cotangent(loss.cotangents, Variant.SHIFT), gradient, self.needs))
 
     def _gradient(self, place: int, cotangent: Cotangent) -> np.ndarray:
         variant = cotangent.variant
-        if variant not in self._gradients or variant is Variant.ALIGNED:  # that one is made for each input
+        if variant not in self._gradients or variant in (Variant.ALIGNED, Variant.DIAGONAL):  # made for each input
             try:
                 self._gradients[variant] = self._backward(cotangent)
             except EarlyVerdict as early:

@@ -44,7 +44,8 @@ class Comparison(ABC):
         found, limit = self._weigh(), self.limits.ratio
         is_clear = (found.ratios[found.wrong] > CLOSE * limit).any()
         could_fail = found.resolutions < self.limits.linear_up_to
-        if not is_clear and (found.wrong.any() or (found.ratios[could_fail] > limit / SUSPICIOUS).any()):
+        is_close = found.wrong.any() or (found.ratios[could_fail] > limit / SUSPICIOUS).any()
+        if not is_clear and (is_close or (could_fail.any() and self.numerical.could_be_lucky)):
             self.numerical.look_closer()
             return self._weigh()
         return found

@@ -30,6 +30,8 @@ SHARPEST_BEND = 256
 """Curvature over slope is counted up to this, since it is infinite at a turning point."""
 INSENSITIVE = 2.0**-8
 """If f changes by a smaller share than this of its input's relative step, it needs larger steps."""
+ILL_CONDITIONED = 8
+"""A slope that rounding the inputs moves by more than this many ε."""
 NEARER = 16
 """f is also tried at its input over this, to tell whether it is saturated."""
 
@@ -93,6 +95,11 @@ class NumericalDerivative:
         """Whether any step changed f by more than its rounding, or made it fail."""
         slopes = self.sample.slopes
         return bool(slopes.responds.any() or not slopes.defined.all())
+
+    @property
+    def could_be_lucky(self) -> bool:
+        """A few directions and shakes may all miss an ill-conditioned one. In a batch, other items make up for that."""
+        return self.items == 1 and bool(self.sensitivity[0] > ILL_CONDITIONED * self.loss.eps * self.size[0])
 
     def along(self, direction: np.ndarray) -> "NumericalDerivative":
         """The same, sampled along this one direction. Its allowance grows as far as the slope there does."""

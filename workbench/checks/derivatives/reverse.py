@@ -23,7 +23,7 @@ class Cotangent(NamedTuple):
     @property
     def is_random(self) -> bool:
         """The errors under a random cotangent partly cancel, as its terms do. Under any other they may all add up."""
-        return self.variant not in (Variant.ONES, Variant.OUTPUT, Variant.ALIGNED, Variant.YOURS)
+        return self.variant not in (Variant.ONES, Variant.OUTPUT, Variant.ALIGNED, Variant.DIAGONAL, Variant.YOURS)
 
 
 def structured_cotangents(loss: Loss) -> list[Cotangent]:
@@ -39,6 +39,16 @@ def aligned_cotangent(numerical: NumericalDerivative) -> Cotangent:
     loss, terms = numerical.loss, numerical.sample.slopes.terms[0]
     weights = loss.rows(numerical.items)[0]
     return Cotangent(loss.as_cotangents(loss.arrays(np.where(terms < 0, -weights, weights))), Variant.ALIGNED)
+
+
+def diagonal_cotangent(numerical: NumericalDerivative) -> Cotangent | None:
+    """The signs of J's diagonal, if it has one. Behind a gain of mixed signs, this does what ones do without it."""
+    loss, x = numerical.loss, numerical.x
+    if np.iscomplexobj(x) or any(y.shape != x.shape or np.iscomplexobj(y) for y in loss.given):
+        return None
+    slopes = loss.arrays(numerical.sample.slopes.terms[0] * np.sign(loss.rows(numerical.items)[0]))
+    diagonals = [np.where((slope < 0) == (numerical.sample.directions[0] < 0), 1.0, -1.0) for slope in slopes]
+    return Cotangent(loss.as_cotangents(diagonals), Variant.DIAGONAL)
 
 
 class ReverseComparison(Comparison):
@@ -86,7 +96,9 @@ class ReverseComparison(Comparison):
     def allowance(self, sample: Sample, *, finest: bool = False) -> np.ndarray:
         numerical, gain = self.numerical, self._gain(sample)
         # Equal terms round the same way, so the error of their sum grows with their number and not with its root.
-        growth = numerical.growth() ** (2 if self.cotangent.variant in (Variant.ONES, Variant.YOURS) else 1)
+        growth = numerical.growth() ** (
+            2 if self.cotangent.variant in (Variant.ONES, Variant.DIAGONAL, Variant.YOURS) else 1
+        )
         errors = sample.slopes.finest_error if finest else sample.slopes.error
         allowed = gain * (over_rows(errors) + numerical.rounding(self.own_size / gain, growth))
         if self.cotangent.is_random:
