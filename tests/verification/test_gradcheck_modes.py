@@ -132,6 +132,12 @@ def test_a_missing_reduction_term_fails_in_bfloat16_at_a_real_width(kind, missin
         assert wb.gradcheck(f, vjp, x, seed=seed).status == ("fail" if missing else "pass"), seed
 
 
+def test_a_missing_mean_behind_a_gain_is_not_blamed_on_a_wide_matrixs_triangle():
+    f, vjp = normalisation("layer norm", "mean", normal(4096, dtype="float32", seed=99))
+    result = only(wb.gradcheck(f, vjp, normal(4, 4096, seed=2).astype(ml_dtypes.bfloat16), seed=2))
+    assert (result.status, result.cause) == ("fail", "unknown")
+
+
 @pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 40), marks=pytest.mark.slow)], ids=["4", "36 more"])
 @pytest.mark.parametrize("name", ["inv", "solve", "cholesky", "softmax"])
 @pytest.mark.parametrize("pattern", ["factor", "fixed"])

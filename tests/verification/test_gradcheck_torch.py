@@ -364,3 +364,8 @@ def test_a_lazy_module_and_tensors_within_an_object():
     assert wb.gradcheck(nn.LazyLinear(2), None, torch.randn(4, 3))
     holder = types.SimpleNamespace(w=torch.randn(3, requires_grad=True))
     assert statuses(wb.gradcheck(lambda p: Doubled.apply(p.w), None, holder)) == {"p.w": "fail"}
+
+
+def test_a_float16_gradient_that_underflows_under_a_small_cotangent_is_not_failed():
+    x, gain = torch.randn(4, 4096).half(), torch.randn(4096).half()
+    assert wb.gradcheck(lambda x: nn.functional.gelu(x * gain.to(x.dtype)), None, x).status != "fail"

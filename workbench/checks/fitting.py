@@ -93,7 +93,11 @@ def _confined(truth: Truth) -> Cause | None:
     got = truth.got
 
     def right_outside(mask: np.ndarray) -> bool:
-        return bool(np.where(mask, 0, got).any()) and truth.agrees(got, lambda x: np.where(mask, 0, x))
+        def rest(x: np.ndarray) -> np.ndarray:
+            return np.where(mask, 0, x)
+
+        # A part so small that zeros would do as well, such as a wide matrix's diagonal, shows nothing.
+        return bool(rest(got).any()) and truth.agrees(got, rest) and not truth.agrees(np.zeros_like(got), rest)
 
     lone = np.zeros(got.shape, bool)
     lone[truth.worst_entry()] = True

@@ -249,7 +249,7 @@ class NumericalDerivative:
 
     def rounding(self, own_size: np.ndarray, growth: float) -> np.ndarray:
         """The error along a direction that a right derivative of this size may have, for each item."""
-        loss, per_item = self.loss, self.x.size // self.items
+        loss = self.loss
         size = np.fmax(self.size, own_size)
         if self._lone_entries:
             others = np.minimum(np.median(self.size / self._item_reach) * self._item_reach, np.median(self.size))
@@ -257,11 +257,17 @@ class NumericalDerivative:
         # A rule that starts from the rounded outputs, as 1 − y² does, errs by their ε over f's length scale.
         bend = over_rows(np.minimum(self.sample.slopes.bend, SHARPEST_BEND))
         cancellation = self.magnitude * bend if loss.eps > loss.working_eps or loss.eps < 1e-10 else 0
-        underflow = dtypes.smallest_normal(loss.dtype) * self._item_reach * per_item**0.5 * (self.size > 0)
-        underflow = underflow * (loss.eps if loss.dtype in dtypes.HALF else 1)
         inexactness = SLOWER_CONVERGENCE * loss.settings.accuracy * self.size
         eps = max(dtypes.eps(loss.dtype), loss.working_eps)
-        return self.amplification * (self.sensitivity + eps * (growth * size + cancellation)) + underflow + inexactness
+        arithmetic = self.amplification * (self.sensitivity + eps * (growth * size + cancellation))
+        return arithmetic + self.underflow + inexactness
+
+    @property
+    def underflow(self) -> np.ndarray:
+        """The part of the rounding that does not shrink with the derivative. Half types keep their subnormals."""
+        loss, per_item = self.loss, self.x.size // self.items
+        smallest = dtypes.smallest_normal(loss.dtype) * (loss.eps if loss.dtype in dtypes.HALF else 1)
+        return smallest * self._item_reach * per_item**0.5 * (self.size > 0)
 
     def weighed(self, gradient: np.ndarray) -> np.ndarray:
         """The typical size of its product with a direction."""

@@ -103,6 +103,7 @@ class ReverseComparison(Comparison):
         allowed = gain * (over_rows(errors) + numerical.rounding(self.own_size / gain, growth))
         if self.cotangent.is_random:
             return allowed
+        allowed = np.fmax(allowed, numerical.underflow)  # however small this cotangent is
         added_up = over_rows(self._summed(sample.slopes.term_errors))
         if numerical.drifts:
             added_up = added_up + numerical.amplification * over_rows(self._summed(np.array(numerical.drifts)))
