@@ -181,7 +181,8 @@ def choose(ladder: Ladder, magnitude: np.ndarray, eps: float) -> Slopes:
         # on the way down the slopes grow wild, which they do not between kinks.
         rounded = (held < CREDIBLE * sizes[best, items]) & (held * steps[best, items] < COARSEST_ROUNDING * magnitude)
         overturns = abs(values[k] - values[best, items]) > ERRORS_APART * (held + errors[k])
-        is_artefact = overturns & rounded & (peak > WILD * held)
+        # Where the noise was measured, it is in each step's error already, and a wild stretch is f's own.
+        is_artefact = overturns & rounded & (peak > WILD * held) & (not ladder.known_noise)
         better = (errors[k] < held) & ~is_artefact
         best, peak = np.where(better, k, best), np.where(better, 0, peak)
     finest = errors.argmin(axis=0)
