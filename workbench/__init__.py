@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from workbench import ops
 from workbench.backends.claims import Convention, Supports
 from workbench.core.errors import BackendUnavailable, FactorizationError, KernelFault
+from workbench.core.precision import Precision
 from workbench.files.loading import load_matrix
 from workbench.verification.gradcheck import gradcheck
 from workbench.verification.verify import verify
@@ -24,6 +25,7 @@ __all__ = [
     "CudaModule",
     "FactorizationError",
     "KernelFault",
+    "Precision",
     "Supports",
     "Waiver",
     "__version__",

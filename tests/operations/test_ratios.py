@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 
 from workbench import ops
+from workbench.core.precision import NATIVE
 from workbench.operations.ratios import precise_product, quotient
 
 
 def worst(op, inputs, outputs, **options):
     """Each measure's worst ratio over its limit."""
     options = op.parse_options(options, inputs[0].dtype)
-    return {m.name: np.max(m.ratios) / m.limit for m in op.measures(inputs, outputs, options)}
+    return {m.name: np.max(m.ratios) / m.limit for m in op.measures(inputs, outputs, options, NATIVE)}
 
 
 @pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="long double is no wider than double here")

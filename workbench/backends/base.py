@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.backends.claims import Claim, Convention
 from workbench.core.arrays import Array, Shape, to_numpy
+from workbench.core.precision import Precision
 from workbench.host.cache import Progress
 from workbench.operations.algebra import Term, value_of
 from workbench.operations.operation import Operation, Options
@@ -32,6 +33,8 @@ class Backend(ABC):
     checks: Collection[str] = ("forward", "gradient")
     """What it has to be judged on."""
     cholesky_gradient = "hermitian"
+    precision: Precision | None = None
+    """The arithmetic that it has declared."""
     functions: Sequence[Callable[..., Any]] = ()
     """The user's own, which a worker process may be unable to import."""
 

@@ -1,6 +1,5 @@
 """What a user's implementation says of itself: what it accepts, and how it differs from ours."""
 
-import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,15 +7,9 @@ from typing import Any
 import numpy as np
 
 from workbench.core import dtypes as element_types
-from workbench.core.arguments import integer, listed
+from workbench.core.arguments import as_call, integer, listed
 from workbench.operations.operation import Operation
 from workbench.operations.options import Choice, Flag
-
-
-def _as_call(claim: Any) -> str:
-    """As it would be typed, without the defaults."""
-    fields = [field.name for field in dataclasses.fields(claim) if getattr(claim, field.name) != field.default]
-    return f"wb.{type(claim).__name__}({', '.join(f'{name}={getattr(claim, name)!r}' for name in fields)})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +49,7 @@ class Supports:
             values = {name: _several(f"options[{name!r}]", given) for name, given in self.options.items()}
             object.__setattr__(self, "options", values)
 
-    __repr__ = _as_call
+    __repr__ = as_call
 
 
 def _several(name: str, value: Any) -> list:
@@ -84,7 +77,7 @@ class Convention:
         if self.pivot_base not in (0, 1):
             raise ValueError(f"pivot_base must be 0 or 1, not {self.pivot_base!r}")
 
-    __repr__ = _as_call
+    __repr__ = as_call
 
     def conjugated(self, arrays: Sequence[Any]) -> tuple:
         """Cotangents or gradients, from either complex convention into the other."""

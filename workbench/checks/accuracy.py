@@ -37,7 +37,7 @@ def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
     if not any(x.size for x in outputs):
         return Verdict("pass", ratio=0, limit=1)
 
-    measures = list(trial.op.measures(inputs, outputs, trial.options))
+    measures = list(trial.op.measures(inputs, outputs, trial.options, trial.arithmetic))
     measures = [measure for measure in measures if not (measure.ours_only and trial.backend.foreign)]
     failed = [measure for measure in measures if not _worst(measure) < measure.limit]
     if not failed:

@@ -15,6 +15,7 @@ from workbench.checks.verdict import Cause, EarlyVerdict
 from workbench.core import dtypes
 from workbench.core.arrays import Array, Shape, each, lift, stacked, to_numpy
 from workbench.core.errors import BackendUnavailable, KernelError
+from workbench.core.precision import Arithmetic
 from workbench.operations.operation import Spec
 from workbench.operations.ratios import equilibrate
 from workbench.reports.result import Status
@@ -29,6 +30,7 @@ class Trial:
         self.case, self.backend, self.op, self.options = case, backend, case.op, case.options
         self.inputs, self._matrix = case.build()
         self.batches = self.op.batches(case.shapes, self.options)
+        self.arithmetic = Arithmetic.of(backend.precision, case.dtype)
 
     def near_singular(self, *, equilibrated: bool = False) -> bool:
         """Whether rounding alone could make a right factorisation meet a zero or negative pivot.

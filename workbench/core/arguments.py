@@ -1,5 +1,6 @@
 """Checking the plain arguments of public functions: integers, and lists that may be given as one item."""
 
+import dataclasses
 import numbers
 from collections.abc import Iterator
 from typing import Any
@@ -39,3 +40,9 @@ def require_kind(name: str, value: Any, kind: type, words: str) -> None:
     """Raises TypeError unless the value is None or of this kind, for which `words` are the user's."""
     if value is not None and not isinstance(value, kind):
         raise TypeError(f"{name} must be {words}, not {type(value).__name__}")
+
+
+def as_call(record: Any) -> str:
+    """One of the public dataclasses as it would be typed, without the defaults."""
+    fields = [field.name for field in dataclasses.fields(record) if getattr(record, field.name) != field.default]
+    return f"wb.{type(record).__name__}({', '.join(f'{name}={getattr(record, name)!r}' for name in fields)})"

@@ -11,6 +11,7 @@ from workbench.core import dtypes
 from workbench.core.arguments import integer, integers
 from workbench.core.arrays import Array, Shape, broadcast_shapes, cast, namespace
 from workbench.core.bands import Offsets, band_of, kept_band, stack_shape
+from workbench.core.precision import Arithmetic
 from workbench.operations.algebra import Algebra
 from workbench.operations.operation import Operand, Operation, Options, Spec, require_shape
 from workbench.operations.options import REQUIRED, Integer, Option, Scalar
@@ -239,7 +240,7 @@ class BandPart(Banded):
     ) -> tuple:
         return (on.band_part(cotangents[0], edge_scale=edge_scale.conjugate(), **band),)
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         (a,), (out,) = inputs, outputs
         scaled = (_offsets(np, a.shape) == options["upper"]) & (options["edge_scale"] != 1)
         yield exact(out[..., ~scaled], self.reference(a, **options)[0][..., ~scaled])

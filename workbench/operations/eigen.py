@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench.core import dtypes, lapack
 from workbench.core.arrays import Array, Shape, lift, namespace
+from workbench.core.precision import Arithmetic
 from workbench.operations.algebra import Algebra
 from workbench.operations.operation import Operand, Options, Spec
 from workbench.operations.ratios import Measure, grown, norm1, precise_product, quotient, wide
@@ -137,7 +138,7 @@ class Eig(Solver):
         a_bar = on.solve(v, on.divide_by_gaps(couplings, w, w_bar) @ v.H, adjoint=True)
         return (a_bar if dtypes.is_complex(a.dtype) else on.real(a_bar),)
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         (a,), (w, v) = inputs, outputs
         limit, eps = grown(20, a.shape[-1], 4), dtypes.eps(a.dtype)
         balanced, scales = _balanced(a)

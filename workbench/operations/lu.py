@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench.core import dtypes, lapack
 from workbench.core.arrays import Array, Shape, apply_trans, broadcast_shapes, namespace
+from workbench.core.precision import Arithmetic
 from workbench.operations.algebra import ADJOINT_OF, Algebra, Term
 from workbench.operations.operation import Operand, Options, Spec, require_shape
 from workbench.operations.options import TRANS
@@ -110,7 +111,7 @@ class LuFactor(Solver):
         inner = on.trsm(lu, inner, side="right", lower=False, trans="C")
         return (on.swap_rows(inner, pivots, undo=True),)
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         (a,), (lu, pivots) = inputs, outputs
         n = a.shape[-1]
         stray = ((pivots < np.arange(n)) | (pivots >= n)).sum(axis=-1)
@@ -179,7 +180,7 @@ class LuSolve(FromFactors, SystemSolver):
         a_bar = (-b_bar @ x.H).op(trans)
         return _gradient_of_factors(on, lu, pivots, a_bar) if needs[0] else None, None, b_bar
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         a, growth = _assemble(*inputs[:2])
         b, x = self.as_matrices(inputs, outputs, options)
         yield system_residual(apply_trans(a, options["trans"]), x, wide(b), growth)
@@ -210,7 +211,7 @@ class LuInverse(FromFactors):
         (a_bar,) = inv.rule(on, (), outputs, cotangents, (True,))
         return _gradient_of_factors(on, lu, pivots, a_bar), None
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         a, growth = _assemble(*inputs)
         yield inverse_residual(a, outputs[0], growth)
 

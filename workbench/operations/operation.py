@@ -10,6 +10,7 @@ import numpy as np
 from workbench.core import dtypes
 from workbench.core.arrays import Array, Shape, broadcast_shapes
 from workbench.core.lapack import NON_FINITE
+from workbench.core.precision import Arithmetic
 from workbench.operations.algebra import Algebra
 from workbench.operations.options import REQUIRED, Option
 from workbench.operations.ratios import Measure, exact
@@ -114,6 +115,14 @@ class Operation(Step):
             raise ValueError(f"the batch {error}") from None
         return Contract(batch, [Spec(batch + result.shape, result.dtype) for result in results])
 
+    def axes(self, options: Options) -> Mapping[str, int]:
+        """The names that `Supports` has for its sizes, each with its place among the arguments of `core_shapes`."""
+        return {"m": 0, "n": 1}
+
+    def sizes(self, shapes: Sequence[Shape], options: Options) -> Mapping[str, int]:
+        """The size of each of `axes` in a call, where it has one."""
+        return dict(zip(("n", "m"), shapes[0][::-1], strict=False)) if shapes else {}
+
     def operand_dtypes(self, dtype: np.dtype) -> list[np.dtype]:
         roles = {
             "data": dtype,
@@ -146,7 +155,7 @@ class Operation(Step):
 
     # Judging
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         """How wrong the outputs are. Unless this is overridden, they must equal the reference's."""
         yield exact(outputs[0], self.reference(*inputs, **options)[0])
 

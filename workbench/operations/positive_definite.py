@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench.core import lapack
 from workbench.core.arrays import Array, Shape
+from workbench.core.precision import Arithmetic
 from workbench.operations.algebra import Algebra
 from workbench.operations.operation import Operand, Options
 from workbench.operations.options import Flag
@@ -38,7 +39,7 @@ class Cholesky(Solver):
         phi = on.band_part(factor.H @ triangle(on, factor_bar, lower=True), upper=0, edge_scale=0.5)
         return (on.symmetrize(on.trsm(factor, on.trsm(factor, phi, trans="C"), side="right")),)
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         a, factor = (adjoint_of(x) if options["upper"] else x for x in (*inputs, *outputs))
         identity = np.eye(a.shape[-1], dtype=bool)
         below = np.tril(a, -1)

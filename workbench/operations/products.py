@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.core import dtypes
 from workbench.core.arrays import Array, Shape, apply_trans, broadcast_shapes, cast, lift, namespace, stacked
+from workbench.core.precision import Arithmetic
 from workbench.operations.algebra import ADJOINT_OF, Algebra, Term
 from workbench.operations.operation import Operand, Operation, Options, Spec, require_shape
 from workbench.operations.options import ALPHA, BETA, TRANS, Option
@@ -124,7 +125,7 @@ class Gemm(Product):
             _addend_gradient(on, out_bar, options["beta"]) if any(needs[2:]) else None,
         )
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         a, b, *addend = map(stacked, inputs)
         if a.dtype == dtypes.INT8:
             yield exact(outputs[0], self.reference(a, b, *addend, **options)[0])
@@ -192,9 +193,9 @@ class Gemv(Product):
             _addend_gradient(on, y_bar, options["beta"]) if any(needs[2:]) else None,
         )
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         matrices, flags = self.as_gemm(inputs, options)
-        return gemm.measures(matrices, (outputs[0][..., None],), flags)
+        return gemm.measures(matrices, (outputs[0][..., None],), flags, arithmetic)
 
     def core_shapes(self, rows: int, columns: int, sides: int, options: Options) -> tuple[Shape, ...]:
         m, k = _oriented((rows, columns), options["trans"])

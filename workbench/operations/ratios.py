@@ -20,6 +20,8 @@ class Measure(NamedTuple):
     """The cause to name if it fails, where that needs no diagnosis."""
     ours_only: bool = False
     """A promise of our own backends, which other people's code need not keep."""
+    admits_anything: np.ndarray | bool = False
+    """Where the allowance is so wide that nonsense would meet it. A pass is then inconclusive."""
 
 
 def grown(limit: float, size: int, small: int) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench.core import lapack
 from workbench.core.arrays import Array, Shape, apply_trans
+from workbench.core.precision import Arithmetic
 from workbench.operations.algebra import Algebra
 from workbench.operations.operation import Operand, Options
 from workbench.operations.options import Flag
@@ -36,7 +37,7 @@ class Solve(SystemSolver):
         a_bar = -b_bar @ x.H
         return a_bar.H if adjoint else a_bar, b_bar
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         a, (b, x) = inputs[0], self.as_matrices(inputs, outputs, options)
         yield system_residual(apply_trans(a, "C" if options["adjoint"] else "N"), x, wide(b), pivot_growth(a))
 
@@ -64,7 +65,7 @@ class Inv(Solver):
         (x,), (x_bar,) = outputs, cotangents
         return (-(x.H @ x_bar @ x.H),)
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         yield inverse_residual(inputs[0], outputs[0], pivot_growth(inputs[0]))
 
     def rounding(self, inputs: tuple, options: Options) -> list[Array]:

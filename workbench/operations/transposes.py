@@ -9,6 +9,7 @@ import numpy as np
 from workbench.core import dtypes
 from workbench.core.arguments import integers
 from workbench.core.arrays import Array, Shape, apply_trans, cast, namespace
+from workbench.core.precision import Arithmetic
 from workbench.operations.algebra import Algebra
 from workbench.operations.operation import Operand, Operation, Options, Spec
 from workbench.operations.options import Option
@@ -103,7 +104,7 @@ class Symmetrize(Rearrangement):
     def rule(self, on: Algebra, inputs: tuple, outputs: tuple, cotangents: tuple, needs: tuple) -> tuple:
         return (on.symmetrize(cotangents[0]),)
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         half = wide(inputs[0]) / 2
         yield entrywise(outputs[0], half + adjoint_of(half), abs(half) + abs(adjoint_of(half)))
         yield exact(outputs[0], adjoint_of(outputs[0]))._replace(name="entries unlike their mirror", cause="symmetry")

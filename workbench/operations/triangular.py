@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.core import lapack
 from workbench.core.arrays import Array, Shape, apply_trans
+from workbench.core.precision import Arithmetic
 from workbench.operations.algebra import ADJOINT_OF, Algebra
 from workbench.operations.operation import Operand, Options, Spec
 from workbench.operations.options import ALPHA, TRANS, Choice, Flag
@@ -71,7 +72,7 @@ class Trsm(SystemSolver):
             y if alpha == 1 else alpha.conjugate() * y,
         )
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         a = read_triangle(inputs[0], lower=options["lower"], unit_diagonal=options["unit_diagonal"])
         b, x = self.as_matrices(inputs, outputs, options)
         system = apply_trans(a, options["trans"]), x, options["alpha"] * wide(b)

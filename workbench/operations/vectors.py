@@ -5,6 +5,7 @@ from math import prod
 
 from workbench.core import dtypes
 from workbench.core.arrays import Array, Shape, broadcast_shapes, cast, namespace
+from workbench.core.precision import Arithmetic
 from workbench.operations.algebra import Algebra
 from workbench.operations.entrywise import Entrywise
 from workbench.operations.operation import Operand, Options
@@ -32,7 +33,7 @@ class Axpy(Entrywise):
         (out_bar,) = cotangents
         return (alpha.conjugate() * out_bar, on.sum_to(out_bar, shape=inputs[1].shape) if needs[1] else None)
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         scaled, y = options["alpha"] * wide(inputs[0]), wide(inputs[1])
         yield entrywise(outputs[0], scaled + y, abs(scaled) + abs(y))
 
@@ -55,7 +56,7 @@ class Scal(Entrywise):
     ) -> tuple:
         return (alpha.conjugate() * cotangents[0],)
 
-    def measures(self, inputs: tuple, outputs: tuple, options: Options) -> Iterator[Measure]:
+    def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         scaled = options["alpha"] * wide(inputs[0])
         yield entrywise(outputs[0], scaled, abs(scaled))
 

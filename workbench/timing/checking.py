@@ -9,6 +9,7 @@ from workbench.checks.derivatives.gradient import REFERENCE_RULE
 from workbench.checks.derivatives.judge import Discrepancy, Limits, judge
 from workbench.core import dtypes
 from workbench.core.arrays import Array, cast, lift
+from workbench.core.precision import NATIVE
 from workbench.operations.operation import Spec
 from workbench.operations.ratios import grown
 from workbench.timing.problem import Problem
@@ -33,7 +34,7 @@ def check_forward(problem: Problem, outputs: Arrays) -> None:
     outputs = _sample(problem, outputs) if inputs else outputs  # with no inputs, the options say how long the batch is
     typed = tuple(cast(y, spec.dtype) for y, spec in zip(outputs, specs, strict=True))
     with np.errstate(all="ignore"):
-        for measure in problem.op.measures(inputs, typed, problem.options):
+        for measure in problem.op.measures(inputs, typed, problem.options, NATIVE):
             worst = np.max(measure.ratios, initial=0)
             # The phase of an eigenvector is each library's own choice.
             if not measure.ours_only and not worst < measure.limit:

@@ -14,6 +14,7 @@ from workbench.cases.plan import Level
 from workbench.core.arguments import listed, require_kind
 from workbench.core.errors import BackendUnavailable
 from workbench.core.lapack import blas_threads
+from workbench.core.precision import Precision
 from workbench.frameworks.cupy import has_driver
 from workbench.operations import catalogue
 from workbench.reports.report import Report
@@ -49,6 +50,7 @@ def verify(
     isolate: bool = True,
     timeout: float | None = 60,
     executor: Executor | None = None,
+    precision: Precision | None = None,
 ) -> Report:
     """Checks operations and their gradients, and returns the report. Each list may be a single item.
 
@@ -69,6 +71,7 @@ def verify(
     isolate: run foreign code in worker processes, so that a crash or a hang costs one case. False suits a debugger.
     timeout: the seconds that one isolated call may take.
     executor: any `concurrent.futures.Executor`, to spread the cases over.
+    precision: the arithmetic that yours use, if it is narrower than the dtype, as a `Precision`.
 
     Ctrl-C returns the results so far, in a report that is marked as partial.
     """
@@ -84,7 +87,7 @@ def verify(
     executor = executor.get_executor() if executor and hasattr(executor, "get_executor") else executor  # Dask's Client
     waivers = gather_waivers(waive)
 
-    chosen = _users_backend(ops, forward, vjp, arrays, supports, convention)
+    chosen = _users_backend(ops, forward, vjp, arrays, supports, convention, precision)
     notes: list[str] = []
     if backend is not None or not chosen:
         built_in, notes = _checked_backend(backend) if checked else _choose_backends(backend)
@@ -120,7 +123,9 @@ def verify(
     return Report(results, facts, notes, partial=partial)
 
 
-def _users_backend(ops: Any, forward: Any, vjp: Any, arrays: str, supports: Any, convention: Any) -> list[Backend]:
+def _users_backend(
+    ops: Any, forward: Any, vjp: Any, arrays: str, supports: Any, convention: Any, precision: Any
+) -> list[Backend]:
     if forward is None and vjp is None:
         if supports is not None or convention is not None or arrays != "numpy":
             raise ValueError("arrays, supports and convention describe your own code: give forward= or vjp= too")
@@ -128,7 +133,7 @@ def _users_backend(ops: Any, forward: Any, vjp: Any, arrays: str, supports: Any,
     named = listed("ops", ops) or []
     if len(named) != 1:
         raise ValueError('name the one operation that your code implements, as in verify("solve", forward=f, vjp=g)')
-    return [UserBackend(catalogue.find(named[0]), forward, vjp, arrays, supports, convention)]
+    return [UserBackend(catalogue.find(named[0]), forward, vjp, arrays, supports, convention, precision)]
 
 
 def _checked_backend(backend: Any) -> tuple[list[Backend], list[str]]:

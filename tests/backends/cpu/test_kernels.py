@@ -13,6 +13,7 @@ from workbench.backends.cpu import native, solvers
 from workbench.backends.cpu.backend import CpuBackend
 from workbench.cases.families import families_for
 from workbench.core import dtypes
+from workbench.core.precision import NATIVE
 from workbench.core.resources import KERNELS
 
 DTYPES = [dtype.name for dtype in dtypes.LAPACK]
@@ -135,7 +136,7 @@ def test_eig_of_unlike_matrices_in_one_batch(dtype, cpu):
         a = rng.integers(-2, 3, (100, n, n)) * (rng.random((100, n, n)) < rng.random((100, 1, 1)))
         a = (a * (1j ** rng.integers(0, 4, a.shape) if "complex" in dtype else 1)).astype(dtype)
         with np.errstate(all="ignore"):
-            measures = list(ops.eig.measures((a,), ops.eig(a, backend=cpu), {}))
+            measures = list(ops.eig.measures((a,), ops.eig(a, backend=cpu), {}, NATIVE))
         assert [measure.name for measure in measures if not np.all(measure.ratios < measure.limit)] == []
 
 

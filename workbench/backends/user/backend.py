@@ -14,6 +14,7 @@ from workbench.backends.user import signatures
 from workbench.core import dtypes
 from workbench.core.arguments import require_kind
 from workbench.core.arrays import Array
+from workbench.core.precision import Precision
 from workbench.frameworks.libraries import library_class
 from workbench.operations.operation import Operation, Options, Spec
 from workbench.operations.step import Step
@@ -30,7 +31,9 @@ class UserBackend(ForeignBackend):
         arrays: str = "numpy",
         supports: Supports | None = None,
         convention: Convention | None = None,
+        precision: Precision | None = None,
     ) -> None:
+        require_kind("precision", precision, Precision, "a wb.Precision(...)")
         require_kind("supports", supports, Supports, "a wb.Supports(...)")
         require_kind("convention", convention, Convention, "a wb.Convention(...)")
         if vjp is not None and not op.operands:
@@ -38,6 +41,7 @@ class UserBackend(ForeignBackend):
         self._forward = None if forward is None else signatures.forward_signature(forward, op)
         self._vjp = None if vjp is None else signatures.vjp_signature(vjp, list(op.options))
         self.arrays, self.supports, self._given_convention = arrays, supports, convention
+        self.precision = precision
         self.uses_autodiff = library_class(arrays).has_autodiff and vjp is None
         # A framework's own rule for a Hermitian input is not the user's choice.
         self.convention = convention or Convention(cholesky_gradient="any" if self.uses_autodiff else "hermitian")
@@ -125,8 +129,8 @@ class UserBackend(ForeignBackend):
         return found
 
     def as_arguments(self) -> str:
-        given = {"arrays": self.arrays != "numpy" and self.arrays, "supports": self.supports}
-        given["convention"] = self._given_convention  # type: ignore[assignment]
+        given: dict[str, Any] = {"arrays": self.arrays != "numpy" and self.arrays, "supports": self.supports}
+        given |= {"convention": self._given_convention, "precision": self.precision}
         words = [f"{role}={name}" for role, name in self._named.items()]
         return ", ".join(words + [f"{name}={value!r}" for name, value in given.items() if value])
 
