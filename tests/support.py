@@ -4,7 +4,7 @@ import numpy as np
 
 from workbench import ops
 from workbench.backends.scipy import ScipyBackend
-from workbench.cases.plan import Planner
+from workbench.cases.planner import Planner
 from workbench.operations import catalogue
 
 OPERATIONS = catalogue.operations()

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from math import lcm
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +22,9 @@ class Supports:
     broadcast: False if all the operands must have the same batch.
     strided: False for contiguous, aligned arrays only.
     empty: False if no axis may have length 0.
-    multiple_of, max_size: of every side of every matrix.
+    multiple_of, max_size: a number, for every side of every matrix, or one for each axis, as {"m": 128, "k": 8}.
     options: the values that an option may take, as {"trans_b": ["T"]}.
+    square: True if all the operation's sizes must be equal. A system's right-hand sides stay free.
     """
 
     dtypes: Any = None
@@ -30,16 +32,20 @@ class Supports:
     broadcast: bool = True
     strided: bool = True
     empty: bool = True
-    multiple_of: int = 1
-    max_size: int | None = None
+    multiple_of: int | Mapping[str, int] = 1
+    max_size: int | Mapping[str, int] | None = None
     options: Mapping[str, Sequence[Any]] | None = None
+    square: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("batch", "broadcast", "strided", "empty"):
+        for name in ("batch", "broadcast", "strided", "empty", "square"):
             Flag().parse(name, getattr(self, name), np.dtype(bool))
-        integer("multiple_of", self.multiple_of, least=1)
+        object.__setattr__(self, "multiple_of", _sizes("multiple_of", self.multiple_of))
         if self.max_size is not None:
-            integer("max_size", self.max_size, least=self.multiple_of)
+            object.__setattr__(self, "max_size", _sizes("max_size", self.max_size))
+        for axis in (None, *_named_axes(self)):
+            if (most := _of_axis(self.max_size, axis)) is not None:
+                integer("max_size" + f"[{axis!r}]" * bool(axis), most, least=_of_axis(self.multiple_of, axis) or 1)
         if self.dtypes is not None:
             names = [element_types.parse(dtype).name for dtype in _several("dtypes", self.dtypes)]
             object.__setattr__(self, "dtypes", names)
@@ -50,6 +56,35 @@ class Supports:
             object.__setattr__(self, "options", values)
 
     __repr__ = as_call
+
+
+def _sizes(name: str, value: Any) -> int | dict[str, int]:
+    if isinstance(value, Mapping):
+        return {axis: integer(f"{name}[{axis!r}]", size, least=1) for axis, size in value.items()}
+    if isinstance(value, (tuple, list)):
+        raise TypeError(f'{name} takes a number, or a dict that names the axes, as {{"m": 128, "k": 8}}, not {value!r}')
+    return integer(name, value, least=1)
+
+
+def _named_axes(supports: Supports) -> list[str]:
+    return [axis for sizes in (supports.multiple_of, supports.max_size) if isinstance(sizes, Mapping) for axis in sizes]
+
+
+def _of_axis(sizes: int | Mapping[str, int] | None, axis: str | None) -> int | None:
+    """A number holds for every axis, named or not."""
+    return sizes.get(axis or "") if isinstance(sizes, Mapping) else sizes
+
+
+class Extent(NamedTuple):
+    """The sizes that an axis may have."""
+
+    step: int
+    most: int | None
+
+    def objection(self, what: str, size: int) -> str | None:
+        if size % self.step:
+            return f"{what} that is no multiple of {self.step}"
+        return f"{what} above {self.most}" if self.most is not None and size > self.most else None
 
 
 def _several(name: str, value: Any) -> list:
@@ -109,10 +144,21 @@ class Claim:
         self.dtypes = [kind for kind in op.dtypes if kind.name in (self.supports.dtypes or [kind.name])]
         if not self.dtypes:
             raise ValueError(f"supports names no dtype that {op.name} takes; it takes {element_types.names(op.dtypes)}")
+        axes = op.axes(op.defaults)
+        if unknown := [axis for axis in _named_axes(self.supports) if axis not in axes]:
+            raise ValueError(f"supports names the axis {unknown[0]!r}, but {op.name}'s axes are: {', '.join(axes)}")
         for name, allowed in self.values.items():
             for value in allowed:
                 if not any(self._suits(name, value, kind) for kind in self.dtypes):
                     op.options[name].parse(name, value, self.dtypes[0])  # raises, with the reason
+
+    def extent(self, *axes: str) -> Extent:
+        """The sizes that suit all of these axes at once. With none named, those that every side must have."""
+        steps, largest = (
+            [size for axis in (None, *axes) if (size := _of_axis(sizes, axis))]
+            for sizes in (self.supports.multiple_of, self.supports.max_size)
+        )
+        return Extent(lcm(*steps), min(largest, default=None))
 
     def _suits(self, name: str, value: Any, dtype: np.dtype) -> bool:
         try:

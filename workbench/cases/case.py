@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from workbench.cases.draw import Draw
-from workbench.cases.families import Family, find_family
+from workbench.cases.families import CONSISTENT, Family, find_family
 from workbench.cases.layouts import LAYOUTS
 from workbench.core import dtypes, limits
 from workbench.core.arrays import Shape, cast
@@ -83,12 +83,20 @@ class Case:
             raise ValueError(f"unknown layout {self.layout!r}")
         limits.check_dimensions([*self.shapes, *(spec.shape for spec in self.output_specs)])
         find_family(self.op.structure, self.dtype, self.family_name)
+        if self.family_name.endswith(CONSISTENT) and not (self.op.takes_vector and len(self.shapes[-1]) > 1):
+            raise ValueError(f"{CONSISTENT} is for a system whose right-hand sides are a matrix")
 
     @cached_property
     def family(self) -> Family:
         if self.matrix is None:
             return find_family(self.op.structure, self.dtype, self.family_name)
-        return Family(lambda draw, shape: np.asarray(self.matrix), "may be inconclusive")
+        family = Family(lambda draw, shape: np.asarray(self.matrix), "may be inconclusive")
+        return family._replace(gradient="skip") if self.is_consistent else family
+
+    @property
+    def is_consistent(self) -> bool:
+        """Whether its right-hand sides are made from a solution."""
+        return self.op.takes_vector and self.family_name.endswith(CONSISTENT)
 
     @cached_property
     def options(self) -> dict[str, Any]:
@@ -131,6 +139,10 @@ class Case:
         scale = family.scale if self.op.can_fail else 1
         inputs += [cast(np.asarray(family.others(draw, shape) * scale), dtype) for shape, dtype in specs[len(inputs) :]]
         inputs = [_fitted(x, shape) for x, shape in zip(inputs, self.shapes, strict=True)]
+        if self.is_consistent:
+            inputs[-1] = cast(
+                _fitted(self.op.consistent_sides(tuple(inputs), self.options), self.shapes[-1]), self.dtype
+            )
         if self.layout == "zero-stride":
             # Repeating the first row of a lone matrix would make it singular.
             repeatable = self.op.batches(self.shapes, self.options) if self.op.can_fail else self.shapes

@@ -18,6 +18,11 @@ from workbench.operations.ratios import adjoint_of
 Maker = Callable[[Draw, Shape], np.ndarray]
 MILD = 10
 """The condition of the "random" family: a Gaussian matrix is now and then too ill-conditioned to judge."""
+CONSISTENT = "+Ax"
+"""After a family's name, it makes a system's right-hand sides A·x for a random x.
+
+A random right-hand side has a huge solution if A is ill-conditioned, and beside that any residual looks small.
+"""
 
 
 class Family(NamedTuple):
@@ -36,6 +41,10 @@ class Family(NamedTuple):
     """Whether the answer tends to a finite one as the bad entry grows. LAPACK gives that, so others may too."""
     real: bool = False
     """Whether the values, cotangents included, are real even in a complex dtype."""
+    swept: bool = True
+    """Whether the sweep over families takes it. A new one is listed in `pairs.py`, so that no released id shifts."""
+    may_round_away: bool = False
+    """Whether rounding may leave a right algorithm a tiny pivot where LU's is exactly zero."""
 
 
 def _conditioned(structure: Structure, condition: float) -> Maker:
@@ -102,6 +111,12 @@ def _clustered(draw: Draw, shape: Shape) -> np.ndarray:
     return np.eye(shape[-1]) * (1 + dtypes.eps(draw.dtype) ** 0.75 * draw.spaced(shape[:-1]))[..., None]
 
 
+def _repeated(draw: Draw, shape: Shape) -> np.ndarray:
+    """Each eigenvalue comes twice, and has two eigenvectors."""
+    n = shape[-1]
+    return np.eye(n) * np.repeat(2 + draw.spaced((*shape[:-2], (n + 1) // 2)), 2, axis=-1)[..., None, :n]
+
+
 def _far_from_normal(draw: Draw, shape: Shape) -> np.ndarray:
     return _separated(draw, shape) + 10 * np.triu(draw.normal(shape), 2)
 
@@ -118,6 +133,17 @@ def _ones(draw: Draw, shape: Shape) -> np.ndarray:
 
 def _positive(draw: Draw, shape: Shape) -> np.ndarray:
     return np.minimum(abs(draw.normal(shape)), 127)
+
+
+def _mixed_scales(make: Maker, factor: float, *, square: bool) -> Maker:
+    """Large, small and ordinary in turn along the first axis, but alike within a `square` matrix that is factored."""
+
+    def scaled(draw: Draw, shape: Shape) -> np.ndarray:
+        batch = shape[:-2] if square else shape[:1]
+        scales = np.resize([factor, 1 / factor, 1], batch)
+        return make(draw, shape) * scales.reshape(batch + (1,) * (len(shape) - len(batch)))
+
+    return scaled
 
 
 def _scaled_families(random: Maker, dtype: np.dtype) -> dict[str, Family]:
@@ -146,12 +172,16 @@ def _solver_families(structure: Structure, random: Maker, dtype: np.dtype) -> di
         ),
     }
     if structure != "diagonalizable":
-        hardest = 0.1 / dtypes.eps(dtype)
-        for condition in (2, hardest**0.5, hardest):
-            name = f"condition-{condition:.0e}".replace("e+00", "").replace("e+0", "e").replace("e+", "e")
-            families[name] = _of_condition(structure, name, dtype)
+        families |= {name: _of_condition(structure, name, dtype) for name in condition_names(dtype)}
         families["tiny-pivots"] = Family(random, scale=256 * dtypes.smallest_normal(dtype))
     return families
+
+
+def condition_names(dtype: np.dtype) -> list[str]:
+    """The families of a well-conditioned matrix, of one that costs half the digits, and one that costs nearly all."""
+    hardest = 0.1 / dtypes.eps(dtype)
+    names = (f"condition-{condition:.0e}" for condition in (2, hardest**0.5, hardest))
+    return [name.replace("e+00", "").replace("e+0", "e").replace("e+", "e") for name in names]
 
 
 def _of_condition(structure: Structure, name: str, dtype: np.dtype) -> Family:
@@ -165,6 +195,7 @@ def _of_condition(structure: Structure, name: str, dtype: np.dtype) -> Family:
 def _own_families(structure: Structure, random: Maker) -> dict[str, Family]:
     everything, last_column = np.s_[:, :], np.s_[:, -1]
     hilbert = Family(_fixed(named.hilbert), largest=5)
+    singular = Family(_edited(random, everything, 1, middle_only=True), broken=True, may_round_away=True)
     if structure == "invertible":
         return {
             "triangular": Family(_conditioned("triangular", MILD), "must conclude"),
@@ -175,7 +206,7 @@ def _own_families(structure: Structure, random: Maker) -> dict[str, Family]:
             "grcar": Family(_fixed(named.grcar), "must conclude"),
             "frank": Family(_fixed(named.frank), largest=8),
             "wilkinson": Family(_fixed(named.wilkinson), largest=40),
-            "singular": Family(_edited(random, everything, 1, middle_only=True), broken=True),
+            "singular": singular,
             "zero-column": Family(_edited(random, last_column, 0, middle_only=True), broken=True),
         }
     if structure == "triangular":
@@ -186,7 +217,7 @@ def _own_families(structure: Structure, random: Maker) -> dict[str, Family]:
     if structure == "positive":
         return {
             "hilbert": hilbert,
-            "singular": Family(_edited(random, everything, 1, middle_only=True), broken=True),
+            "singular": singular,
             "indefinite": Family(_edited(random, (-1, -1), -1, middle_only=True), broken=True),
         }
     return {
@@ -200,6 +231,7 @@ def _own_families(structure: Structure, random: Maker) -> dict[str, Family]:
         "triangular": Family(_masked(Draw.normal, np.tri)),
         "zero": Family(_fixed(lambda n: np.zeros((n, n)))),
         "clustered": Family(_similar(_clustered, 3)),
+        "repeated": Family(_similar(_repeated, 3), swept=False),
         "far-from-normal": Family(_similar(_far_from_normal, 1)),
         "badly-scaled": Family(_badly_scaled),
         "jordan": Family(_fixed(named.jordan)),
@@ -218,7 +250,8 @@ def families_for(structure: Structure, dtype: np.dtype) -> dict[str, Family]:
     # "poisoned" is "random" with NaN wherever the operation must not read.
     families = {"random": Family(random, "must conclude"), "poisoned": Family(random, "must conclude")}
     if not dtypes.is_integer(dtype):
-        families |= _scaled_families(random, dtype)
+        mixed = _mixed_scales(random, 32 if dtype == dtypes.FLOAT16 else 1e6, square=is_solver)
+        families |= _scaled_families(random, dtype) | {"mixed-scales": Family(mixed, "must conclude", swept=False)}
     if structure == "product":
         families |= {"ones": Family(_ones, others=_ones), "positive": Family(_positive, others=_positive)}
     if is_solver:
@@ -238,6 +271,8 @@ def _for_diagnosis(structure: Structure, families: dict[str, Family]) -> dict[st
 
 
 def find_family(structure: Structure, dtype: np.dtype, name: str) -> Family:
+    if name.endswith(CONSISTENT):
+        return find_family(structure, dtype, name.removesuffix(CONSISTENT))._replace(gradient="skip")
     families = families_for(structure, dtype)
     families = families if name in families else families | _for_diagnosis(structure, families)
     if name in families:

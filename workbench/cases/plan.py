@@ -1,20 +1,18 @@
 """The built-in cases of an operation: sweeps over sizes, options, layouts, batches and matrix families."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from workbench.cases.case import Case
 from workbench.cases.families import families_for
+from workbench.cases.pairs import Pairs
+from workbench.cases.planner import Level, Planner
 from workbench.cases.scope import Dimensions, Scope
 from workbench.core import dtypes
-from workbench.core.arrays import Shape
 from workbench.operations.operation import Operation
 from workbench.operations.products import LONG_SUM
-
-Level = Literal["quick", "full"]
 
 # Either side of each size class and tile, with one right-hand side and with many.
 SIZES: list[Dimensions] = [
@@ -32,55 +30,8 @@ WIDEST = 600_000
 LARGEST_CLAIM_TRIED = 512
 
 
-def option_sets(op: Operation, dtype: np.dtype, scope: Scope | None = None) -> list[dict[str, Any]]:
-    """Every combination of the exhaustive options; the others take their samples in turn."""
-    samples = {name: (scope or Scope(op)).samples(name, dtype) for name in op.options}
-    if not all(samples.values()):
-        return []
-    exhaustive = [name for name, option in op.options.items() if option.exhaustive]
-    combinations = list(itertools.product(*(samples[name] for name in exhaustive)))
-    sets = []
-    for turn in range(max([len(combinations), *map(len, samples.values())])):
-        # The extra terms keep a scalar from moving in step with a flag.
-        options = {
-            name: values[(turn + turn // len(values) + turn // 4 * 3) % len(values)] for name, values in samples.items()
-        }
-        if turn < max(map(len, samples.values()), default=0):
-            options = {name: values[turn % len(values)] for name, values in samples.items()}
-        options |= zip(exhaustive, combinations[turn % len(combinations)], strict=True)
-        try:
-            op.parse_options(options, dtype)
-        except ValueError:
-            continue  # a combination that the operation refuses
-        sets.append(options)
-    return sets
-
-
-class Planner:
-    def __init__(self, op: Operation, dtype: np.dtype, level: Level, seed: int, scope: Scope | None = None) -> None:
-        self.op, self.dtype, self.full, self.seed = op, dtype, level == "full", seed
-        self.scope = scope or Scope(op)
-        self.option_sets = option_sets(op, dtype, scope)
-        # Each sweep meets the options in turn, and from another start for each dtype.
-        self._turn = dtypes.ALL.index(dtype) * 5
-
-    def case(
-        self,
-        dimensions: Dimensions,
-        batch: Shape | Sequence[Shape] = (3,),
-        family: str = "random",
-        layout: str = "contiguous",
-        options: Mapping[str, Any] | None = None,
-    ) -> Case:
-        """`batch` is a tuple for all the operands, or a list with one for each."""
-        if options is None:
-            self._turn += 11  # shares no factor with the number of option sets
-            options = self.option_sets[self._turn % len(self.option_sets)]
-        cores = self.op.core_shapes(*self.scope.dimensions(dimensions), self.op.parse_options(options, self.dtype))
-        layout = layout if layout in self.scope.layouts else "contiguous"
-        batches: Any = batch if isinstance(batch, list) else [batch] * len(cores)
-        shapes = tuple(leading + core for leading, core in zip(self.scope.batches(batches), cores, strict=True))
-        return Case(self.op, self.dtype, shapes[: max(self.scope.counts)], family, layout, options, self.seed)
+class Sweeps(Planner):
+    """Each varies one thing. A case more or less among them would shift the options, and so the ids, of the rest."""
 
     def sizes(self, sizes: Sequence[Dimensions]) -> Iterator[Case]:
         for dimensions in sizes:
@@ -127,23 +78,21 @@ class Planner:
 
     def limits(self) -> Iterator[Case]:
         """What a narrow claim would lose with the special cases, and the largest size that it names."""
-        claim = self.scope.supports
-        if self.op.structure == "product" and (self.scope.values or claim.multiple_of > 1):
+        if self.op.structure == "product" and (self.scope.values or self.scope.largest_step > 1):
             for family in ("ones", "positive"):
                 yield self.case((2, LONG_SUM, 3), (), family, options=self.scope.defaults)
-        if claim.max_size is not None and claim.max_size <= LARGEST_CLAIM_TRIED:
-            yield self.case((claim.max_size,) * 3, (1,))
+        largest = [extent.most for extent in self.scope.extents()]
+        if any(most and most <= LARGEST_CLAIM_TRIED for most in largest):
+            rows, columns, sides = (most if most and most <= LARGEST_CLAIM_TRIED else 3 for most in largest)
+            yield self.case(
+                (rows, columns, sides), (1,), options=None if len(set(largest)) == 1 else self.scope.defaults
+            )
 
     def families(self, orders: Sequence[int]) -> Iterator[Case]:
         for name, family in families_for(self.op.structure, self.dtype).items():
             for n in orders:
-                if name in ("random", "poisoned") or (family.broken and n < 2):
-                    continue
-                n = min(n, family.largest)
-                case = self.case((n, n, 1 + self._turn % 3), (3,) if family.broken else (2,), name)
-                # A unit diagonal would hide the zero that makes a triangle singular.
-                hides = family.broken and np.diagonal(self.op.unread(case.shapes, case.options).get(0, [[False]])).any()
-                yield self.case((n, n, 2), family=name, options=self.scope.defaults) if hides else case
+                if family.swept and name not in ("random", "poisoned") and not (family.broken and n < 2):
+                    yield self.of_family(name, n, 1 + self._turn % 3)
 
     def large(self, first_dtype: bool) -> Iterator[Case]:
         """Index arithmetic is the same in every dtype, so the costliest cases are tried in one."""
@@ -198,11 +147,13 @@ def builtin_cases(
 ) -> list[Case]:
     cases: list[Case] = []
     for dtype in kinds:
-        planner = Planner(op, dtype, level, seed, scope)
+        planner = Sweeps(op, dtype, level, seed, scope)
         if not planner.option_sets:
             continue
         if not op.operands:  # the options say it all
             cases += [*planner.options(SMALL), *planner.edges()]
         else:
             cases += planner.standard(dtype == kinds[0]) if sizes is None else planner.at_sizes(sizes)
+            pairs = Pairs(op, dtype, level, seed, scope)
+            cases += pairs.standard(kinds) if sizes is None else pairs.at_sizes(sizes)
     return [case for case in {case.id: case for case in cases}.values() if scope is None or scope.admits(case)]

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from math import prod
 
-from workbench.backends.claims import Claim
+from workbench.backends.claims import Claim, Extent
 from workbench.cases.case import Case
 from workbench.cases.layouts import LAYOUTS
 from workbench.core.arrays import Shape
-from workbench.operations.operation import Operation
+from workbench.operations.operation import Operation, Options
 
 Dimensions = tuple[int, int, int]
 """Rows, columns and right-hand sides."""
@@ -29,17 +29,28 @@ class Scope(Claim):
             layouts.append("list")
         super().__init__(op, claim.supports, claim.values, claim.counts, layouts)
 
-    def dimensions(self, wanted: Dimensions) -> Dimensions:
-        """The nearest sizes that are claimed. Those that differ stay different where there is room."""
-        step, most = self.supports.multiple_of, self.supports.max_size
-        counts, count = {0: 0}, 0
-        for size in sorted(set(wanted) - {0}):
-            count = counts[size] = max(-(-size // step), count + 1)
-        room = count if most is None else most // step
-        for size in sorted(counts, reverse=True)[:-1]:
-            counts[size] = max(min(counts[size], room), 1)
-            room = counts[size] - 1
-        rows, columns, sides = (counts[size] * step for size in wanted)
+    @property
+    def all_equal(self) -> bool:
+        """Whether `square` was claimed of an operation that does not ask for it itself."""
+        return self.supports.square and not self.op.square
+
+    @property
+    def largest_step(self) -> int:
+        return self.extent(*self.op.axes(self.op.defaults)).step
+
+    def extents(self, options: Options | None = None) -> list[Extent]:
+        """Those of the rows, the columns and the right-hand sides. A transposed operand swaps their names."""
+        axes = self.op.axes({**self.defaults, **(options or {})})
+        return [
+            self.extent(*(axis for axis, own in axes.items() if own == place or self.all_equal)) for place in range(3)
+        ]
+
+    def dimensions(self, wanted: Dimensions, options: Options | None = None) -> Dimensions:
+        """The nearest sizes that are claimed."""
+        if self.all_equal:
+            wanted = (wanted[0] if all(wanted) else 0,) * 3
+        pairs = zip(wanted, self.extents(options), strict=True)
+        rows, columns, sides = (_nearest(wanted, extent)[size] for size, extent in pairs)
         return rows, columns, sides
 
     def batches(self, wanted: Sequence[Shape]) -> Sequence[Shape]:
@@ -57,6 +68,9 @@ class Scope(Claim):
         if self.op.structure == "data" and not whole:  # a diagonal's length is the matrix's affair
             sides = list(shapes[0][-2:])
         odd_rank = ranks[0] < 2 or (self.op.takes_vector and ranks[-1] == 1)
+        sizes = self.op.sizes(shapes, case.options)
+        misfits = [self.extent().objection("a side", n) for n in sides]
+        misfits += [self.extent(axis).objection(f"a size {axis}", n) for axis, n in sizes.items()]
         objections = {
             f"dtype {case.dtype}": case.dtype not in self.dtypes,
             "a batch, or an operand that is no matrix": not claim.batch and (any(batches) or odd_rank),
@@ -64,10 +78,10 @@ class Scope(Claim):
             and (len(set(shapes if whole else batches)) > 1 or (odd_rank and not whole)),
             f"the {case.layout} layout": case.layout not in self.layouts,
             "an empty axis": not claim.empty and any(0 in shape for shape in shapes),
-            f"a side that is no multiple of {claim.multiple_of}": any(n % claim.multiple_of for n in sides),
-            f"a side above {claim.max_size}": claim.max_size is not None and max(sides, default=0) > claim.max_size,
+            "a matrix that is not square": self.all_equal and len(set(sizes.values())) > 1,
             f"{len(case.shapes)} operands": len(case.shapes) not in self.counts,
         }
+        objections |= dict.fromkeys(filter(None, misfits), True)
         for name, allowed in self.values.items():
             outside = not any(self.same_value(name, value, case.options[name]) for value in allowed)
             objections[f"{name}={case.written_options[name]!r}"] = outside
@@ -75,9 +89,21 @@ class Scope(Claim):
 
     def admits(self, case: Case) -> bool:
         """Whether a built-in case is claimed, and is still of use now that it has been resized to fit."""
-        if self.supports.multiple_of > 1 and case.shapes:
-            if max(map(prod, case.shapes)) > max(MOST_ENTRIES, 32 * self.supports.multiple_of**2):
+        if self.largest_step > 1 and case.shapes:
+            if max(map(prod, case.shapes)) > max(MOST_ENTRIES, 32 * self.largest_step**2):
                 return False
             if max(case.shapes[0][-2:], default=0) > case.family.largest:
                 return False
         return self.objection(case) is None
+
+
+def _nearest(wanted: Dimensions, extent: Extent) -> dict[int, int]:
+    """For each wanted size, the nearest within the extent. Those that differ stay different where there is room."""
+    counts, count = {0: 0}, 0
+    for size in sorted(set(wanted) - {0}):
+        count = counts[size] = max(-(-size // extent.step), count + 1)
+    room = count if extent.most is None else extent.most // extent.step
+    for size in sorted(counts, reverse=True)[:-1]:
+        counts[size] = max(min(counts[size], room), 1)
+        room = counts[size] - 1
+    return {size: count * extent.step for size, count in counts.items()}

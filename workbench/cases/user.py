@@ -1,5 +1,6 @@
 """Cases made from users' own matrices, and the reasons why a matrix may not suit an operation."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from workbench.cases.case import Case
+from workbench.cases.families import CONSISTENT
 from workbench.cases.scope import Scope
 from workbench.core import dtypes
 from workbench.core.arrays import cast, lift, to_numpy
@@ -47,9 +49,17 @@ class UserMatrix:
         values = np.tril(self.values) if op.structure == "triangular" else self.values
         batch, (rows, columns) = values.shape[:-2], values.shape[-2:]
         options = scope.defaults
-        cores = op.core_shapes(rows, columns, scope.dimensions((SIDES,) * 3)[2], options)[: max(scope.counts)]
+        cores = op.core_shapes(
+            rows, columns, columns if scope.all_equal else scope.dimensions((SIDES,) * 3)[2], options
+        )[: max(scope.counts)]
         shapes = (values.shape, *(batch + core for core in cores[1:]))
         return Case(op, dtype, shapes, re.sub(r"[/*?\[\]]", "_", self.name), "contiguous", options, seed, values)
+
+    def cases(self, op: Operation, dtype: np.dtype, seed: int, scope: Scope) -> Iterator[Case]:
+        """Its case and, for a system that it suits, the same with b = A·x."""
+        yield (case := self.case(op, dtype, seed, scope))
+        if op.takes_vector and not (scope.objection(case) or self.objection(op, dtype)):
+            yield dataclasses.replace(case, family_name=case.family_name + CONSISTENT)
 
     def objection(self, op: Operation, dtype: np.dtype) -> str | None:
         """Why the operation does not apply to this matrix in this dtype, if it does not."""

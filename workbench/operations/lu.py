@@ -185,6 +185,9 @@ class LuSolve(FromFactors, SystemSolver):
         b, x = self.as_matrices(inputs, outputs, options)
         yield system_residual(apply_trans(a, options["trans"]), x, wide(b), growth)
 
+    def matrix(self, inputs: tuple, options: Options) -> np.ndarray:
+        return apply_trans(_assemble(*inputs[:2])[0], options["trans"])
+
     def core_shapes(self, rows: int, columns: int, sides: int, options: Options) -> tuple[Shape, ...]:
         return (rows, rows), (rows,), (rows, sides)
 

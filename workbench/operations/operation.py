@@ -121,7 +121,8 @@ class Operation(Step):
 
     def sizes(self, shapes: Sequence[Shape], options: Options) -> Mapping[str, int]:
         """The size of each of `axes` in a call, where it has one."""
-        return dict(zip(("n", "m"), shapes[0][::-1], strict=False)) if shapes else {}
+        whole = broadcast_shapes(*shapes) if self.operands and self.operands[0].rank is None else shapes[0]
+        return dict(zip(("m", "n")[-len(whole) :], whole[-2:], strict=False))
 
     def operand_dtypes(self, dtype: np.dtype) -> list[np.dtype]:
         roles = {
@@ -196,6 +197,10 @@ class Operation(Step):
     def operands_from(self, matrix: np.ndarray, options: Options) -> tuple[np.ndarray, ...]:
         """The leading operands, made from a matrix that has the operation's structure."""
         return (matrix,)
+
+    def consistent_sides(self, inputs: tuple, options: Options) -> np.ndarray:
+        """The right-hand sides whose solution is the last operand. Only a system has them."""
+        raise NotImplementedError(f"{self.name} has no right-hand sides")
 
     def unread(self, shapes: Sequence[Shape], options: Options) -> dict[int, np.ndarray | bool]:
         """Masks, by operand, of the entries that must never be read."""

@@ -1,6 +1,6 @@
 """gemm and gemv."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -142,6 +142,14 @@ class Gemm(Product):
     def core_shapes(self, rows: int, columns: int, sides: int, options: Options) -> tuple[Shape, ...]:
         m, k = _oriented((rows, columns), options["trans_a"])
         return (rows, columns), _oriented((k, sides), options["trans_b"]), (m, sides)
+
+    def axes(self, options: Options) -> Mapping[str, int]:
+        m, k = _oriented((0, 1), options["trans_a"])
+        return {"m": m, "n": 2, "k": k}
+
+    def sizes(self, shapes: Sequence[Shape], options: Options) -> Mapping[str, int]:
+        m, k = _oriented(shapes[0][-2:], options["trans_a"])
+        return {"m": m, "n": _oriented(shapes[1][-2:], options["trans_b"])[1], "k": k}
 
     def special_cases(self, dtype: np.dtype) -> Iterator[tuple[tuple[Shape, ...], str, Options]]:
         yield ((2, 3), (3, 2)), "random", {}

@@ -1,6 +1,7 @@
 """What the factorisations, solves and inverses share."""
 
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -23,6 +24,12 @@ class Solver(Operation):
     def core_shapes(self, rows: int, columns: int, sides: int, options: Options) -> tuple[Shape, ...]:
         return ((rows, rows),)
 
+    def axes(self, options: Options) -> Mapping[str, int]:
+        return {"n": 0}
+
+    def sizes(self, shapes: Sequence[Shape], options: Options) -> Mapping[str, int]:
+        return {"n": shapes[0][-1]}
+
 
 class SystemSolver(Solver):
     """Its last operand, b, holds right-hand sides."""
@@ -40,6 +47,20 @@ class SystemSolver(Solver):
         """The right-hand sides b and the solution x, each as a matrix even if it was given as a vector."""
         pair = inputs[-1], outputs[0]
         return pair if inputs[-1].ndim > 1 else (self.as_matrix(pair[0], options), self.as_matrix(pair[1], options))
+
+    @abstractmethod
+    def matrix(self, inputs: tuple, options: Options) -> np.ndarray:
+        """The matrix that multiplies x, as the operands and the options give it."""
+
+    def consistent_sides(self, inputs: tuple, options: Options) -> np.ndarray:
+        return lift(self.matrix(inputs, options)) @ lift(inputs[-1])
+
+    def axes(self, options: Options) -> Mapping[str, int]:
+        return {"n": 0, "nrhs": 2}
+
+    def sizes(self, shapes: Sequence[Shape], options: Options) -> Mapping[str, int]:
+        cores = [shapes[0][-2:], shapes[-1][-2:]]
+        return {"n": shapes[0][-1], "nrhs": self.side_count(cores)}
 
     def special_cases(self, dtype: np.dtype) -> Iterator[tuple[tuple[Shape, ...], str, Options]]:
         for n, batch in ((3, (3,)), (35, ())):

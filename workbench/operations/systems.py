@@ -39,7 +39,10 @@ class Solve(SystemSolver):
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         a, (b, x) = inputs[0], self.as_matrices(inputs, outputs, options)
-        yield system_residual(apply_trans(a, "C" if options["adjoint"] else "N"), x, wide(b), pivot_growth(a))
+        yield system_residual(self.matrix(inputs, options), x, wide(b), pivot_growth(a))
+
+    def matrix(self, inputs: tuple, options: Options) -> np.ndarray:
+        return apply_trans(inputs[0], "C" if options["adjoint"] else "N")
 
     def rounding(self, inputs: tuple, options: Options) -> list[Array]:
         return [lu_rounding(inputs[0]), abs(inputs[1])]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.core import lapack
-from workbench.core.arrays import Array, Shape, apply_trans
+from workbench.core.arrays import Array, Shape, apply_trans, lift
 from workbench.core.precision import Arithmetic
 from workbench.operations.algebra import ADJOINT_OF, Algebra
 from workbench.operations.operation import Operand, Options, Spec
@@ -73,11 +73,19 @@ class Trsm(SystemSolver):
         )
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
-        a = read_triangle(inputs[0], lower=options["lower"], unit_diagonal=options["unit_diagonal"])
         b, x = self.as_matrices(inputs, outputs, options)
-        system = apply_trans(a, options["trans"]), x, options["alpha"] * wide(b)
+        system = self.matrix(inputs, options), x, options["alpha"] * wide(b)
         left, unknowns, sides = (apply_trans(part, "N" if options["side"] == "left" else "T") for part in system)
         yield system_residual(left, unknowns, sides)
+
+    def matrix(self, inputs: tuple, options: Options) -> np.ndarray:
+        a = read_triangle(inputs[0], lower=options["lower"], unit_diagonal=options["unit_diagonal"])
+        return apply_trans(a, options["trans"])
+
+    def consistent_sides(self, inputs: tuple, options: Options) -> np.ndarray:
+        if options["side"] == "left":
+            return super().consistent_sides(inputs, options)
+        return lift(inputs[-1]) @ lift(self.matrix(inputs, options))
 
     def core_shapes(self, rows: int, columns: int, sides: int, options: Options) -> tuple[Shape, ...]:
         return (rows, rows), (rows, sides) if options["side"] == "left" else (sides, rows)

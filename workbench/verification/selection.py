@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from workbench.backends.claims import Claim
 from workbench.cases.case import Case
-from workbench.cases.plan import Level, builtin_cases
+from workbench.cases.plan import builtin_cases
+from workbench.cases.planner import Level
 from workbench.cases.scope import Scope
 from workbench.cases.user import UserMatrix, user_matrices
 from workbench.core import dtypes
@@ -101,8 +102,7 @@ def _on_matrices(
             claimed = scope.dtypes
             kinds = [kind for kind in claimed if kind in (wanted or matrix.default_dtypes(op))]
             for dtype in kinds or ([] if wanted else claimed[:1]):
-                case = matrix.case(op, dtype, seed, scope)
-                yield Task(case, matrix, scope.objection(case))
+                yield from (Task(case, matrix, scope.objection(case)) for case in matrix.cases(op, dtype, seed, scope))
 
 
 def _matching(glob: str, tasks: Sequence[Task], operations: Sequence[Operation]) -> list[Task]:

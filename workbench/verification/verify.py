@@ -10,7 +10,7 @@ from workbench import backends
 from workbench.backends import Backend
 from workbench.backends.claims import Convention, Supports
 from workbench.backends.user.backend import UserBackend
-from workbench.cases.plan import Level
+from workbench.cases.planner import Level
 from workbench.core.arguments import listed, require_kind
 from workbench.core.errors import BackendUnavailable
 from workbench.core.lapack import blas_threads

@@ -3,7 +3,7 @@
 import dataclasses
 import importlib.util
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -58,6 +58,8 @@ def _thread_pools() -> ThreadpoolController:
 def supported_size(size: int, supports: Supports | None) -> int:
     """The order nearest to `size` that the user's function takes: rounded up to its multiple, within its largest."""
     step, most = (supports.multiple_of, supports.max_size) if supports else (1, None)
+    if isinstance(step, Mapping) or isinstance(most, Mapping):
+        return size  # each axis is fitted by itself, when the case is made
     return step * max(min(-(-size // step), (most or size + step) // step), 1)
 
 
