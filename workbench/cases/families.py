@@ -117,6 +117,18 @@ def _repeated(draw: Draw, shape: Shape) -> np.ndarray:
     return np.eye(n) * np.repeat(2 + draw.spaced((*shape[:-2], (n + 1) // 2)), 2, axis=-1)[..., None, :n]
 
 
+def _reducible(draw: Draw, shape: Shape) -> np.ndarray:
+    """Triangular but for a dense block in the middle, and then permuted, which balancing has to undo."""
+    n = shape[-1]
+    middle, size = slice(n // 4, n - n // 4), n - 2 * (n // 4)
+    a = np.triu(draw.normal(shape), 1) / n + _diagonal(draw, shape) + 2 * np.eye(n)
+    a[..., middle, middle] = _similar(_separated, 3)(draw, (*shape[:-2], size, size))
+    for index in np.ndindex(shape[:-2]):
+        order = draw.rng.permutation(n)
+        a[index] = a[index][np.ix_(order, order)]
+    return a
+
+
 def _far_from_normal(draw: Draw, shape: Shape) -> np.ndarray:
     return _separated(draw, shape) + 10 * np.triu(draw.normal(shape), 2)
 
@@ -232,6 +244,7 @@ def _own_families(structure: Structure, random: Maker) -> dict[str, Family]:
         "zero": Family(_fixed(lambda n: np.zeros((n, n)))),
         "clustered": Family(_similar(_clustered, 3)),
         "repeated": Family(_similar(_repeated, 3), swept=False),
+        "reducible": Family(_reducible, "may be inconclusive", swept=False),
         "far-from-normal": Family(_similar(_far_from_normal, 1)),
         "badly-scaled": Family(_badly_scaled),
         "jordan": Family(_fixed(named.jordan)),

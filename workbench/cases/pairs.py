@@ -4,6 +4,7 @@ A sweep keeps all else small, yet a kernel's paths depend on pairs: a size class
 their options in a turn of their own, so new ones go at the end of `standard`, where they shift no released id.
 """
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -25,6 +26,12 @@ PAST_128 = (129, 131, 130)
 ABOVE_TILES = 67
 """An order above a tile of 32, and of 64."""
 NEED_PIVOTS = ("permutation", "tiny-leading")
+UNPADDED = (4, 8, 16, 32)
+"""The orders that fill a size class, so that no padding lies between one matrix's workspace and the next."""
+UNROLLED_ORDERS, UNROLLED_BATCH = range(1, 9), 2051
+"""A batch this long is worth a kernel for each tiny order, and this one leaves the last vector partly empty."""
+THREADED_BATCH = (3, 23_401)
+"""Of 4 × 4 matrices in float64 this is 9 MB, which is cut into pieces and shared among threads."""
 
 
 class Pairs(Planner):
@@ -38,6 +45,11 @@ class Pairs(Planner):
         yield from self.repeated(6)
         for n in (20, ABOVE_TILES):
             yield from self.shared_out([*self.unlike_scales(n), *self.consistent(n), *self.repeated(n)], kinds)
+        for n in UNPADDED:
+            yield from self.shared_out(self.unpadded(n), kinds)
+        if self.full:
+            yield from self.unrolled()
+            yield from self.in_pieces()
 
     def at_sizes(self, orders: Sequence[int]) -> Iterator[Case]:
         for n in orders:
@@ -76,3 +88,21 @@ class Pairs(Planner):
     def repeated(self, n: int) -> Iterator[Case]:
         if "repeated" in families_for(self.op.structure, self.dtype):
             yield self.of_family("repeated", n, 1)
+
+    def unpadded(self, n: int) -> Iterator[Case]:
+        """Matrices that take a kernel's rare paths, where a step past the last row lands in a neighbour."""
+        yield from self.broken(n)
+        if self.op.structure == "diagonalizable":
+            yield from (self.of_family(name, n, 1, batch=5) for name in ("reducible", "triangular", "badly-scaled"))
+
+    def unrolled(self) -> Iterator[Case]:
+        if self.op.structure in ("invertible", "positive") and not dtypes.is_complex(self.dtype):
+            for n, sides in itertools.product(UNROLLED_ORDERS, (1, 3) if self.op.takes_vector else (1,)):
+                yield self.case((n, n, sides), (UNROLLED_BATCH,))
+
+    def in_pieces(self) -> Iterator[Case]:
+        """Batches too large for the cache. A shared operand's gradient is then a sum over the pieces."""
+        if self.dtype == dtypes.FLOAT64:
+            yield self.case((4, 4, 4), THREADED_BATCH)
+            if self.op.takes_vector:
+                yield self.case((ABOVE_TILES, ABOVE_TILES, 2), [()] * (len(self.op.operands) - 1) + [(70,)])

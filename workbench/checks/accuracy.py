@@ -6,16 +6,19 @@ import numpy as np
 
 from workbench import backends
 from workbench.checks.fitting import Entries, fit
+from workbench.checks.narrow import fitting_flush, fitting_precision
 from workbench.checks.symptoms import BrokenRule, OverLimit, first_marked
 from workbench.checks.trial import Trial, per_item
 from workbench.checks.verdict import Cause, EarlyVerdict, Verdict, non_finite
 from workbench.core import dtypes
 from workbench.core.arrays import lift
+from workbench.core.precision import Arithmetic
 from workbench.operations.ratios import Measure
 
 
 def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
     case, inputs, whole = trial.case, trial.inputs, outputs[0]
+    outputs = trial.as_judged(outputs)
     healthy = _check_failures(trial, outputs, info)
     for x in outputs:
         bad = ~np.isfinite(lift(x)) & healthy.reshape(healthy.shape + (1,) * (x.ndim - healthy.ndim))
@@ -37,10 +40,13 @@ def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
     if not any(x.size for x in outputs):
         return Verdict("pass", ratio=0, limit=1)
 
-    measures = list(trial.op.measures(inputs, outputs, trial.options, trial.arithmetic))
-    measures = [measure for measure in measures if not (measure.ours_only and trial.backend.foreign)]
+    measures = _measures(trial, inputs, outputs, trial.arithmetic)
     failed = [measure for measure in measures if not _worst(measure) < measure.limit]
     if not failed:
+        if lax := [measure.name for measure in measures if np.any(measure.admits_anything)]:
+            return Verdict(
+                "inconclusive", f"in this case and precision, the allowance for the {lax[0]} admits anything"
+            )
         closest = max(reversed(measures), key=lambda measure: _worst(measure) / measure.limit)
         return Verdict("pass", closest.name, None, _worst(closest), closest.limit)
     measure = failed[0]
@@ -48,9 +54,36 @@ def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
     first = first_marked(wrong)
     if chosen is not None and first:
         first = (int(chosen[first[0]]), *first[1:])
-    symptom = OverLimit(measure.name, _worst(measure), measure.limit, int(wrong.sum()), wrong.size, first)
-    cause = Cause(measure.cause) if measure.cause else _erratic(trial, whole) or _fit(trial, inputs, outputs)
+    symptom = OverLimit(
+        measure.name, _worst(measure), measure.limit, int(wrong.sum()), wrong.size, first, measure.is_count
+    )
+    cause = Cause(measure.cause) if measure.cause else _erratic(trial, whole) or _cause(trial, inputs, outputs)
     return Verdict("fail", symptom, cause, symptom.ratio, measure.limit)
+
+
+def _measures(trial: Trial, inputs: tuple, outputs: tuple, arithmetic: Arithmetic) -> list[Measure]:
+    measures = trial.op.measures(inputs, outputs, trial.options, arithmetic)
+    return [measure for measure in measures if not (measure.ours_only and trial.backend.foreign)]
+
+
+def _passes(measures: list[Measure]) -> bool:
+    return all(_worst(measure) < measure.limit and not np.any(measure.admits_anything) for measure in measures)
+
+
+def _cause(trial: Trial, inputs: tuple, outputs: tuple) -> Cause:
+    """What the wrong answer shows by itself. Flushing comes first, since it often spoils one triangle or one row."""
+
+    def passes(other: Arithmetic) -> bool:
+        return _passes(_measures(trial, inputs, outputs, other.on_top_of(trial.arithmetic)))
+
+    if flushing := fitting_flush(trial.case.dtype, passes):
+        return flushing
+    fitted = _fit(trial, inputs, outputs)
+    if fitted.name not in ("precision", "unknown") or not (
+        narrow := fitting_precision(trial.case.dtype, passes, outputs[0])
+    ):
+        return fitted
+    return narrow._replace(evidence=f"{fitted.evidence} {narrow.evidence}") if fitted.name == "precision" else narrow
 
 
 def _erratic(trial: Trial, first: np.ndarray) -> Cause | None:
@@ -105,6 +138,11 @@ def _check_failures(trial: Trial, outputs: tuple, info: np.ndarray) -> np.ndarra
     hidden = ~healthy & (info == 0) & all_finite
     if trial.backend.foreign:
         hidden &= ~(np.asarray(trial.op.shows_failure(outputs)) | trial.case.family.has_limit)
+        if trial.case.family.may_round_away and hidden.any():
+            # Householder QR, say, meets a tiny pivot and no zero. Its huge answer solves a neighbouring system.
+            chosen = np.flatnonzero(hidden)
+            given = trial.select(trial.inputs, chosen, trial.batches), trial.select(outputs, chosen)
+            hidden &= not _passes(_measures(trial, *given, trial.arithmetic))
     if hidden.any():
         what = trial.op.describe_failure(np.where(hidden, expected, 0))
         raise EarlyVerdict(

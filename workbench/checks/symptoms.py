@@ -20,9 +20,12 @@ class OverLimit(NamedTuple):
     wrong: int
     total: int
     first: Index
+    is_count: bool = False
 
     def __str__(self) -> str:
         where = f"; {self.wrong} of {self.total} are over it, the first at {self.first}" if self.total > 1 else ""
+        if self.is_count:
+            return f"{self.measure}: {self.ratio:,.0f}, and there must be none{where}"
         return f"{self.measure}: {self.ratio:.3g} against a limit of {self.limit:.3g}{where}"
 
 

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from workbench import backends
 from workbench.backends import Backend
 from workbench.backends.foreign import Malformed
 from workbench.cases.case import Case
 from workbench.cases.layouts import OF_INPUTS_ONLY, arrange
+from workbench.checks.narrow import out_of_range
 from workbench.checks.symptoms import BrokenRule, Raised, WrongResults, WrongShape
 from workbench.checks.verdict import Cause, EarlyVerdict
 from workbench.core import dtypes
-from workbench.core.arrays import Array, Shape, each, lift, stacked, to_numpy
+from workbench.core.arrays import Array, Shape, cast, each, lift, stacked, to_numpy
 from workbench.core.errors import BackendUnavailable, KernelError
 from workbench.core.precision import Arithmetic
 from workbench.operations.operation import Spec
@@ -50,6 +52,7 @@ class Trial:
 
     def forward(self) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
         """The outputs and `info`, which is zero for an operation that cannot fail."""
+        self._require_in_range()
         try:
             outputs, info = self._run(lambda inputs: self.backend.forward(self.op, inputs, self.options), self.inputs)
         except EarlyVerdict as early:
@@ -68,10 +71,45 @@ class Trial:
                 y.astype(spec.dtype) if y is not None and y.dtype == dtypes.real_of(spec.dtype) else y
                 for y, spec in zip(outputs, specs, strict=False)
             ] + list(outputs[len(specs) :])
-        outputs = fetch("output", outputs, specs)
+        outputs = fetch("output", outputs, list(map(self._as_declared, specs, [*outputs, *[None] * len(specs)])))
         if info is None:
             return outputs, np.zeros(self.case.batch, np.int32)
         return outputs, fetch("info", [info], [Spec(self.case.batch, dtypes.INT32)])[0]
+
+    def _as_declared(self, spec: Spec, returned: np.ndarray | None) -> Spec:
+        """A result may come back in the declared output type. One that is wider than a half type must."""
+        name = self.backend.precision and self.backend.precision.output
+        if not name or dtypes.is_integer(spec.dtype) or name == "tf32":
+            return spec
+        declared = dtypes.complex_of(np.dtype(name)) if dtypes.is_complex(spec.dtype) else np.dtype(name)
+        is_wider = spec.dtype in dtypes.HALF and declared in dtypes.REAL
+        return spec._replace(dtype=declared) if is_wider or getattr(returned, "dtype", None) == declared else spec
+
+    def as_judged(self, outputs: tuple) -> tuple:
+        """Results of a declared output type, in the type whose ε their test ratios use."""
+        pairs = zip(outputs, self.case.output_specs, strict=True)
+        return tuple(
+            cast(y, dtypes.arithmetic(spec.dtype) if y.dtype in dtypes.REAL else spec.dtype) for y, spec in pairs
+        )
+
+    def _require_in_range(self) -> None:
+        """A case whose values a declared format cannot hold lies outside what was declared."""
+        if not (arithmetic := self.arithmetic).formats:
+            return
+
+        def largest(arrays: Sequence[np.ndarray], batches: Sequence[Shape]) -> list[np.ndarray]:
+            floating = [
+                (lift(x), batch) for x, batch in zip(arrays, batches, strict=False) if x.dtype.kind not in "biu"
+            ]
+            return [per_item(np.maximum, np.where(np.isfinite(x), abs(x), 0), batch) for x, batch in floating]
+
+        outputs = backends.get("scipy").forward(self.op, self.inputs, self.options)[0]
+        results = largest(outputs, [self.case.batch] * len(outputs))
+        # A factorisation or a solve multiplies its own results.
+        narrow = out_of_range([arithmetic.inputs], largest(self.inputs, self.batches) + results * self.op.can_fail)
+        narrow = narrow or out_of_range([arithmetic.accumulator], largest(self.inputs, self.batches) + results)
+        if narrow := narrow or out_of_range([arithmetic.output], results):
+            raise EarlyVerdict("unsupported", f"its values lie outside the range of {narrow.name}")
 
     def backward(self, outputs: tuple, cotangents: tuple, needs: tuple[bool, ...]) -> tuple[np.ndarray, ...]:
         gradients = self._run(

@@ -12,7 +12,7 @@ from workbench.reports.result import Check, Status
 # `diagnosis/` those that take further calls.
 CAUSES = (
     *("conjugate", "transpose", "scale", "zero", "diagonal", "triangle", "symmetry", "broadcast", "batch"),
-    *("convention", "precision", "layout", "shape", "option", "pivoting", "non-finite", "unwritten"),
+    *("convention", "precision", "subnormal", "layout", "shape", "option", "pivoting", "non-finite", "unwritten"),
     *("input-modified", "nondeterministic", "error", "unreported", "kernel-fault", "crash", "timeout", "unknown"),
 )
 
@@ -69,6 +69,8 @@ class Verdict(NamedTuple):
     resolution: float = np.nan
     variant: PartialCall | Variant | None = None
     """How the gradient was asked for, if not in the plainest way."""
+    note: str = ""
+    """A sentence for the report's notes, on something that is no fault."""
 
     @property
     def cause_name(self) -> str | None:

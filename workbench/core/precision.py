@@ -104,6 +104,23 @@ class Arithmetic(NamedTuple):
         """That of the coarsest format, or 0 if there is none."""
         return max((each.eps for each in self.formats), default=0)
 
+    def finer(self, factor: float) -> "Arithmetic":
+        """With each format's ε smaller by this factor."""
+
+        def refined(narrow: Format | None) -> Format | None:
+            return narrow and narrow._replace(eps=narrow.eps / factor)
+
+        return Arithmetic(refined(self.inputs), refined(self.accumulator), refined(self.output), self.flushed_below)
+
+    def on_top_of(self, other: "Arithmetic") -> "Arithmetic":
+        """The other one's formats serve where this has none."""
+        return Arithmetic(
+            self.inputs or other.inputs,
+            self.accumulator or other.accumulator,
+            self.output or other.output,
+            max(self.flushed_below, other.flushed_below),
+        )
+
     def input_error(self, x: np.ndarray) -> np.ndarray:
         """The most by which each entry of an operand may change as it is read."""
         return self._error(self.inputs, x)

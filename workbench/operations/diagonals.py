@@ -243,9 +243,9 @@ class BandPart(Banded):
     def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         (a,), (out,) = inputs, outputs
         scaled = (_offsets(np, a.shape) == options["upper"]) & (options["edge_scale"] != 1)
-        yield exact(out[..., ~scaled], self.reference(a, **options)[0][..., ~scaled])
+        yield exact(out[..., ~scaled], self.reference(a, **options)[0][..., ~scaled], arithmetic)
         edge = options["edge_scale"] * wide(a[..., scaled])
-        yield entrywise(out[..., scaled], edge, abs(edge))
+        yield entrywise(out[..., scaled], edge, abs(edge), arithmetic)
 
     def unread(self, shapes: Sequence[Shape], options: Options) -> dict[int, np.ndarray | bool]:
         return {0: _outside(shapes[0], *kept_band(options["lower"], options["upper"]))}

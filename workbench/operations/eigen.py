@@ -1,6 +1,7 @@
 """eig."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +10,14 @@ from workbench.core.arrays import Array, Shape, lift, namespace
 from workbench.core.precision import Arithmetic
 from workbench.operations.algebra import Algebra
 from workbench.operations.operation import Operand, Options, Spec
-from workbench.operations.ratios import Measure, grown, norm1, precise_product, quotient, wide
+from workbench.operations.ratios import NONSENSE, Measure, grown, norm1, precise_product, quotient, wide
 from workbench.operations.solver import Solver
 from workbench.operations.step import Step
 
 TIE = 1e-3
 """Entries of an eigenvector this close in size could swap the lead within a finite difference."""
+CLEARLY_INDEPENDENT = 30
+"""The condition of eigenvectors that are far from dependent."""
 
 
 def _is_lead(v: Array) -> Array:
@@ -65,25 +68,56 @@ def _balanced(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return lift(a) * (scales.swapaxes(-1, -2) / scales), scales
 
 
-def _spectrum_errors(a: np.ndarray, balanced: np.ndarray, scales: np.ndarray, w: np.ndarray) -> np.ndarray:
-    """Each eigenvalue's distance from its match in the reference, over ε·‖A‖ times its condition number.
+class Spectrum(NamedTuple):
+    """Computed eigenvalues beside the reference's. All but the first have an entry for each matrix."""
 
-    That is taken for A or for its balanced form, whichever allows more.
-    """
+    distances: np.ndarray
+    """Each one's distance from its match, over ‖A‖ times its condition number."""
+    sensitivity: np.ndarray
+    """The largest of those condition numbers, which is infinite for a defective eigenvalue."""
+    stays_independent: np.ndarray
+    """Whether eigenvalues repeat, and yet any stable algorithm finds independent eigenvectors for them."""
+
+
+def _compare_spectra(a: np.ndarray, balanced: np.ndarray, scales: np.ndarray, w: np.ndarray) -> Spectrum:
+    """A condition number is taken for A or for its balanced form, whichever allows more."""
     from scipy.linalg import eig as eig_both_sides
 
-    errors = np.zeros(w.shape)
+    found = Spectrum(np.zeros(w.shape), np.zeros(w.shape[:-1]), np.zeros(w.shape[:-1], bool))
     for index in np.ndindex(w.shape[:-1]):
         size = max(abs(balanced[index]).max(), np.finfo(float).smallest_normal)
         expected, left, right = eig_both_sides(balanced[index] / size, left=True)
         lengths = np.linalg.norm(wide(left) / scales[index], axis=0) * np.linalg.norm(
             wide(right) * scales[index], axis=0
         )
-        norms = np.maximum(norm1(wide(balanced[index])), norm1(wide(a[index])) * lengths) / size
-        allowed = dtypes.eps(w.dtype) * norms / abs((left.conj() * right).sum(axis=0))
+        own_norm = norm1(wide(a[index])) / size
+        norms = np.maximum(norm1(wide(balanced[index])) / size, own_norm * lengths)
+        allowed = norms / abs((left.conj() * right).sum(axis=0))
         ratios = quotient(abs(expected[:, None] - lift(w[index]) / size), allowed[:, None])
-        errors[index] = np.take_along_axis(ratios, _match(ratios**2)[:, None], -1)[:, 0]
-    return errors
+        matches = _match((ratios / dtypes.eps(w.dtype)) ** 2)
+        found.distances[index] = np.take_along_axis(ratios, matches[:, None], -1)[:, 0]
+        found.sensitivity[index] = quotient(allowed, own_norm).max()
+        found.stays_independent[index] = _repeats_harmlessly(expected, right * scales[index], w.dtype)
+    return found
+
+
+def _repeats_harmlessly(w: np.ndarray, v: np.ndarray, dtype: np.dtype) -> bool:
+    """Whether some eigenvalues come in pairs, away from zero, and all the eigenvectors are clearly independent.
+
+    Back substitution divides one rounding error by another for each repeat, and takes a divisor to be at least ε·|λ|.
+    So in a larger cluster, or at zero, LAPACK's own eigenvectors can be nearly dependent.
+    """
+    radius = abs(w).max()
+    alike = (abs(w[:, None] - w) <= dtypes.eps(dtype) ** 0.5 * radius).sum(axis=0)
+    if alike.max() != 2 or (abs(w[alike > 1]) < radius / 10).any():
+        return False
+    return bool(np.linalg.cond(v / np.linalg.norm(v, axis=0)) < CLEARLY_INDEPENDENT)
+
+
+def _working_eps(dtype: np.dtype, arithmetic: Arithmetic) -> float:
+    """Operands and results are rounded only once, so their ε is not given the limit's whole room."""
+    once = sum(each.eps for each in (arithmetic.inputs, arithmetic.output) if each)
+    return dtypes.eps(dtype) + once / 10 + (arithmetic.accumulator.eps if arithmetic.accumulator else 0)
 
 
 class ProjectCotangents(Step):
@@ -140,21 +174,31 @@ class Eig(Solver):
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         (a,), (w, v) = inputs, outputs
-        limit, eps = grown(20, a.shape[-1], 4), dtypes.eps(a.dtype)
+        limit, eps = grown(20, a.shape[-1], 4), _working_eps(a.dtype, arithmetic)
         balanced, scales = _balanced(a)
         residuals = abs(precise_product(a, v) - wide(v) * wide(w)[..., None, :]).sum(axis=-2)
         plain = (norm1(wide(a)) * norm1(wide(v)))[..., None]
         after_balancing = (norm1(wide(balanced))[..., None] * scales.max(axis=-2)) * abs(wide(v) / scales).sum(axis=-2)
-        yield Measure("residual", quotient(residuals, np.maximum(plain, after_balancing) * eps).max(axis=-1), limit)
+        yield Measure(
+            "residual",
+            quotient(residuals, np.maximum(plain, after_balancing) * eps).max(axis=-1),
+            limit,
+            admits_anything=limit * eps > NONSENSE / a.shape[-1] ** 0.5,
+        )
         # Duplicated eigenpairs would pass the residual. The reference spectrum may err by as much again.
-        yield Measure("distance from the spectrum", _spectrum_errors(a, balanced, scales, w).max(axis=-1), 2 * limit)
+        spectrum = _compare_spectra(a, balanced, scales, w)
+        yield Measure(
+            "distance from the spectrum",
+            spectrum.distances.max(axis=-1) / eps,
+            2 * limit,
+            admits_anything=2 * limit * eps * spectrum.sensitivity > 1,
+        )
         # A rounding error can make a repeated eigenvalue defective, but a diagonal matrix needs no arithmetic.
-        diagonal = ~a[..., ~np.eye(a.shape[-1], dtype=bool)].any(axis=-1)
-        if diagonal.any():
+        independent = spectrum.stays_independent | ~a[..., ~np.eye(a.shape[-1], dtype=bool)].any(axis=-1)
+        if independent.any():
+            condition = np.where(independent, np.linalg.cond(lift(v)), 0)
             yield Measure(
-                "condition of a diagonal matrix's eigenvectors",
-                np.where(diagonal, np.linalg.cond(lift(v)), 0),
-                eps**-0.5,
+                "condition of eigenvectors that should be independent", condition, dtypes.eps(a.dtype) ** -0.5
             )
         lengths = np.sqrt((abs(wide(v)) ** 2).sum(axis=-2))
         yield Measure("error in the eigenvectors' length", quotient(abs(lengths - 1).max(axis=-1), eps), limit, "scale")

@@ -12,6 +12,7 @@ from workbench.operations.operation import Operand, Options, Spec, require_shape
 from workbench.operations.options import TRANS
 from workbench.operations.ratios import (
     Measure,
+    count,
     factor_residual,
     inverse_residual,
     precise_product,
@@ -115,7 +116,7 @@ class LuFactor(Solver):
         (a,), (lu, pivots) = inputs, outputs
         n = a.shape[-1]
         stray = ((pivots < np.arange(n)) | (pivots >= n)).sum(axis=-1)
-        yield Measure("pivots out of range", stray.astype(float), 1, "pivoting")
+        yield count("pivots out of range", stray, "pivoting")
         if stray.any():
             return
         lower, upper = unpack(lu)
@@ -123,9 +124,10 @@ class LuFactor(Solver):
         excess = np.maximum(
             abs(wide(lower)).max(axis=(-2, -1), initial=0) - (2**0.5 if dtypes.is_complex(a.dtype) else 1), 0
         )
+        excess = np.maximum(excess - 3 * arithmetic.eps, 0)
         yield Measure("excess of |L| over its bound", quotient(excess, dtypes.eps(a.dtype)), 30, "pivoting")
         permuted = swap_rows.reference(a, pivots, undo=False)[0]
-        yield factor_residual(permuted, lower, upper, pivot_growth(a, either_way=False))
+        yield factor_residual(permuted, lower, upper, pivot_growth(a, either_way=False), arithmetic)
 
     def rounding(self, inputs: tuple, options: Options) -> list[Array]:
         return [lu_rounding(inputs[0], either_way=False)]
@@ -183,7 +185,7 @@ class LuSolve(FromFactors, SystemSolver):
     def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         a, growth = _assemble(*inputs[:2])
         b, x = self.as_matrices(inputs, outputs, options)
-        yield system_residual(apply_trans(a, options["trans"]), x, wide(b), growth)
+        yield system_residual(apply_trans(a, options["trans"]), x, wide(b), growth, arithmetic)
 
     def matrix(self, inputs: tuple, options: Options) -> np.ndarray:
         return apply_trans(_assemble(*inputs[:2])[0], options["trans"])
@@ -216,7 +218,7 @@ class LuInverse(FromFactors):
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         a, growth = _assemble(*inputs)
-        yield inverse_residual(a, outputs[0], growth)
+        yield inverse_residual(a, outputs[0], growth, arithmetic)
 
     def core_shapes(self, rows: int, columns: int, sides: int, options: Options) -> tuple[Shape, ...]:
         return (rows, rows), (rows,)

@@ -158,7 +158,7 @@ class Operation(Step):
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         """How wrong the outputs are. Unless this is overridden, they must equal the reference's."""
-        yield exact(outputs[0], self.reference(*inputs, **options)[0])
+        yield exact(outputs[0], self.reference(*inputs, **options)[0], arithmetic)
 
     def rounding(self, inputs: tuple, options: Options) -> list[Array]:
         """For each input, the change per unit of ε that a correct algorithm's rounding may amount to."""

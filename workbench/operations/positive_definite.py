@@ -10,7 +10,7 @@ from workbench.core.precision import Arithmetic
 from workbench.operations.algebra import Algebra
 from workbench.operations.operation import Operand, Options
 from workbench.operations.options import Flag
-from workbench.operations.ratios import Measure, adjoint_of, factor_residual
+from workbench.operations.ratios import Measure, adjoint_of, count, factor_residual
 from workbench.operations.solver import Solver, outside_triangle, triangle
 
 
@@ -45,14 +45,10 @@ class Cholesky(Solver):
         below = np.tril(a, -1)
         hermitian = np.where(identity, a.real, below + adjoint_of(below))
         diagonal = factor[..., identity]
-        yield Measure("nonzeros in the other triangle", (np.triu(factor, 1) != 0).sum(axis=(-2, -1)), 1, "triangle")
-        yield Measure(
-            "diagonal entries not positive",
-            ((diagonal.real <= 0) | (diagonal.imag != 0)).sum(axis=-1),
-            1,
-            "diagonal",
-        )
-        yield factor_residual(hermitian, factor, adjoint_of(factor))
+        yield count("nonzeros in the other triangle", (np.triu(factor, 1) != 0).sum(axis=(-2, -1)), "triangle")
+        not_positive = (diagonal.real <= 0) | (diagonal.imag != 0)
+        yield count("diagonal entries not positive", not_positive.sum(axis=-1), "diagonal")
+        yield factor_residual(hermitian, factor, adjoint_of(factor), arithmetic=arithmetic)
 
     def rounding(self, inputs: tuple, options: Options) -> list[Array]:
         """|L|·|L|ᴴ is at most √(aᵢᵢ·aⱼⱼ), however the matrix is scaled."""

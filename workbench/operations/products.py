@@ -8,7 +8,8 @@ import numpy as np
 
 from workbench.core import dtypes
 from workbench.core.arrays import Array, Shape, apply_trans, broadcast_shapes, cast, lift, namespace, stacked
-from workbench.core.precision import Arithmetic
+from workbench.core.precision import FORMATS, Arithmetic
+from workbench.operations import declared
 from workbench.operations.algebra import ADJOINT_OF, Algebra, Term
 from workbench.operations.operation import Operand, Operation, Options, Spec, require_shape
 from workbench.operations.options import ALPHA, BETA, TRANS, Option
@@ -133,11 +134,14 @@ class Gemm(Product):
         a, b = apply_trans(a, options["trans_a"]), apply_trans(b, options["trans_b"])
         expected = options["alpha"] * precise_product(a, b)
         gauge = abs(options["alpha"]) * wide(abs(lift(a)) @ abs(lift(b)))
-        if options["beta"] != 0:
-            scaled = options["beta"] * wide(addend[0])
-            expected, gauge = expected + scaled, gauge + abs(scaled)
-        accumulator = dtypes.FLOAT16 if options["accumulate"] else None
-        yield entrywise(outputs[0], expected, gauge, a.shape[-1] + 1, accumulator)
+        if options["accumulate"] and not arithmetic.accumulator:
+            arithmetic = arithmetic._replace(accumulator=FORMATS[options["accumulate"]])
+        addition = options["beta"] * wide(addend[0]) if options["beta"] != 0 else np.zeros(())
+        excused = abs(options["alpha"]) * declared.of_product(a, b, arithmetic)
+        if any(arithmetic):  # α may scale the rounded sum or an operand, and β·c is one more term
+            scaled = abs(expected) * (options["alpha"] != 1) + abs(addition)
+            excused = excused + declared.of_terms(scaled, np.zeros(()), arithmetic)
+        yield entrywise(outputs[0], expected + addition, gauge + abs(addition), arithmetic, a.shape[-1] + 1, excused)
 
     def core_shapes(self, rows: int, columns: int, sides: int, options: Options) -> tuple[Shape, ...]:
         m, k = _oriented((rows, columns), options["trans_a"])

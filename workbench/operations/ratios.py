@@ -10,6 +10,11 @@ import numpy as np
 
 from workbench.core import dtypes
 from workbench.core.arrays import conj, lift
+from workbench.core.precision import NATIVE, Arithmetic
+from workbench.operations import declared
+
+NONSENSE = 0.25
+"""An allowance that is this share of what nonsense scores does not tell it from an answer."""
 
 
 class Measure(NamedTuple):
@@ -22,6 +27,8 @@ class Measure(NamedTuple):
     """A promise of our own backends, which other people's code need not keep."""
     admits_anything: np.ndarray | bool = False
     """Where the allowance is so wide that nonsense would meet it. A pass is then inconclusive."""
+    is_count: bool = False
+    """Whether the ratios count things of which there must be none."""
 
 
 def grown(limit: float, size: int, small: int) -> float:
@@ -84,50 +91,85 @@ def _split(x: np.ndarray, axis: int, bits: int) -> tuple[np.ndarray, np.ndarray,
     return scaled, (scaled + shift) - shift, scale
 
 
-def exact(got: np.ndarray, expected: np.ndarray) -> Measure:
-    """For operations that only move data: the ratio counts the entries that differ."""
+def count(name: str, wrong: np.ndarray, cause: str | None = None) -> Measure:
+    """A measure of things of which there must be none."""
+    return Measure(name, np.asarray(wrong, np.float64), 1, cause, is_count=True)
+
+
+def exact(got: np.ndarray, expected: np.ndarray, arithmetic: Arithmetic = NATIVE) -> Measure:
+    """For operations that only move data: it counts the entries that differ."""
     got, expected = lift(got), lift(expected)
     differ = (got != expected) & ~(np.isnan(got) & np.isnan(expected))
-    return Measure("entries that differ", np.asarray(differ.sum(), np.float64), 1)
+    if any(arithmetic):
+        differ &= ~(abs(got - expected) <= arithmetic.input_error(expected) + arithmetic.output_error(expected))
+    return count("entries that differ", differ.sum())
 
 
 def entrywise(
     got: np.ndarray,
     expected: np.ndarray,
     gauge: np.ndarray,
+    arithmetic: Arithmetic = NATIVE,
     terms: int = 1,
-    accumulator: np.dtype | None = None,
+    excused: np.ndarray | float = 0,
 ) -> Measure:
     """dblat3's ratio, |error| / (ε·G), where the gauge G is the same sum of the terms' magnitudes.
 
-    ε is the accumulator's. A half-precision result may also be rounded once, and each term may underflow.
+    ε is float32's for a half-precision result, which may also be rounded once. Each term may underflow.
+    A long sum says what its declared arithmetic has `excused`.
     """
-    accumulator = dtypes.arithmetic(got.dtype) if accumulator is None else accumulator
-    excused: np.ndarray | float = terms * dtypes.smallest_normal(accumulator)
+    accumulator, limit = dtypes.arithmetic(got.dtype), grown(16, terms, 256)
+    excused = excused + terms * dtypes.smallest_normal(accumulator)
+    if any(arithmetic):
+        excused = excused + declared.of_terms(gauge if terms == 1 else 0 * gauge, expected, arithmetic)
     if got.dtype in dtypes.HALF:
         excused = excused + dtypes.eps(got.dtype) / 2 * (abs(expected) + dtypes.smallest_normal(got.dtype))
-    error = np.maximum(abs(wide(got) - expected) - excused, 0)
-    return Measure("entrywise error", quotient(error, dtypes.eps(accumulator) * gauge), grown(16, terms, 256))
+    error, allowed = np.maximum(abs(wide(got) - expected) - excused, 0), dtypes.eps(accumulator) * gauge
+    zeros_pass = expected.any() and (abs(expected) <= 2 * excused + limit * allowed).all()
+    return Measure("entrywise error", quotient(error, allowed), limit, admits_anything=bool(zeros_pass))
 
 
-def system_residual(a: np.ndarray, x: np.ndarray, b: np.ndarray, growth: np.ndarray | float = 1) -> Measure:
+def _residual(
+    errors: np.ndarray, excused: np.ndarray | float, scale: np.ndarray, unit: np.ndarray | float, limit: float, n: int
+) -> Measure:
+    """A residual's norm in units of `unit`·`scale`, where `scale` is the product of its factors' norms.
+
+    Unrelated factors leave a residual of about `scale`/√n, so an allowance near that would admit nonsense.
+    """
+    admits_anything = limit * unit + quotient(np.asarray(excused), scale) > NONSENSE / math.sqrt(max(n, 1))
+    ratios = quotient(np.maximum(errors - excused, 0), unit * scale)
+    return Measure("residual", ratios, limit, admits_anything=admits_anything)
+
+
+def system_residual(
+    a: np.ndarray, x: np.ndarray, b: np.ndarray, growth: np.ndarray | float = 1, arithmetic: Arithmetic = NATIVE
+) -> Measure:
     """dget02's ratio, ‖b − A·x‖ / (‖A‖·‖x‖·u), for the worst column. `b` is `wide`."""
+    n, growth = a.shape[-1], np.asarray(growth)[..., None]
     residuals = abs(b - precise_product(a, x)).sum(axis=-2)
+    excused = growth * (declared.of_residual(a, x, arithmetic) + np.zeros(x.shape)).sum(axis=-2)
     # An unknown that underflows is wrong by a subnormal's spacing, whatever its own size.
-    sizes = abs(wide(x)).sum(axis=-2) + dtypes.smallest_normal(x.dtype)
-    allowed = (norm1(wide(a)) * growth * dtypes.eps(x.dtype) / 2)[..., None] * sizes
-    return Measure("residual", quotient(residuals, allowed).max(axis=-1, initial=0), grown(30, a.shape[-1], 64))
+    scale = norm1(wide(a))[..., None] * (abs(wide(x)).sum(axis=-2) + dtypes.smallest_normal(x.dtype))
+    measure = _residual(residuals, excused, scale, growth * dtypes.eps(x.dtype) / 2, grown(30, n, 64), n)
+    return measure._replace(ratios=measure.ratios.max(axis=-1, initial=0))
 
 
-def factor_residual(a: np.ndarray, left: np.ndarray, right: np.ndarray, growth: np.ndarray | float = 1) -> Measure:
+def factor_residual(
+    a: np.ndarray, left: np.ndarray, right: np.ndarray, growth: np.ndarray | float = 1, arithmetic: Arithmetic = NATIVE
+) -> Measure:
     """dget01's and dpot01's ratio, ‖left·right − A‖ / (n·‖A‖·u)."""
-    allowed = a.shape[-1] * norm1(wide(a)) * growth * dtypes.eps(a.dtype) / 2
-    return Measure("residual", quotient(norm1(precise_product(left, right) - wide(a)), allowed), 30)
+    n, residual = a.shape[-1], norm1(precise_product(left, right) - wide(a))
+    excused = norm1(declared.of_residual(left, right, arithmetic) + np.zeros(a.shape))
+    return _residual(residual, excused, norm1(wide(a)), n * growth * dtypes.eps(a.dtype) / 2, 30, 1)
 
 
-def inverse_residual(a: np.ndarray, x: np.ndarray, growth: np.ndarray | float = 1) -> Measure:
+def inverse_residual(
+    a: np.ndarray, x: np.ndarray, growth: np.ndarray | float = 1, arithmetic: Arithmetic = NATIVE
+) -> Measure:
     """dget03's ratio, on whichever side is smaller: a stable inversion promises only one."""
     n = a.shape[-1]
     residual = np.minimum(norm1(np.eye(n) - precise_product(x, a)), norm1(np.eye(n) - precise_product(a, x)))
-    allowed = n * norm1(wide(a)) * norm1(wide(x)) * growth * dtypes.eps(x.dtype) / 2
-    return Measure("residual", quotient(residual, allowed), 30)
+    excused = growth * norm1(declared.of_residual(a, x, arithmetic) + np.zeros(x.shape))
+    if arithmetic.flushed_below:  # what is flushed while A is factored comes back multiplied by the inverse
+        excused = excused + n * n * arithmetic.flushed_below * norm1(wide(x))
+    return _residual(residual, excused, norm1(wide(a)) * norm1(wide(x)), n * growth * dtypes.eps(x.dtype) / 2, 30, n)

@@ -39,7 +39,7 @@ class Solve(SystemSolver):
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         a, (b, x) = inputs[0], self.as_matrices(inputs, outputs, options)
-        yield system_residual(self.matrix(inputs, options), x, wide(b), pivot_growth(a))
+        yield system_residual(self.matrix(inputs, options), x, wide(b), pivot_growth(a), arithmetic)
 
     def matrix(self, inputs: tuple, options: Options) -> np.ndarray:
         return apply_trans(inputs[0], "C" if options["adjoint"] else "N")
@@ -69,7 +69,7 @@ class Inv(Solver):
         return (-(x.H @ x_bar @ x.H),)
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
-        yield inverse_residual(inputs[0], outputs[0], pivot_growth(inputs[0]))
+        yield inverse_residual(inputs[0], outputs[0], pivot_growth(inputs[0]), arithmetic)
 
     def rounding(self, inputs: tuple, options: Options) -> list[Array]:
         return [lu_rounding(inputs[0])]

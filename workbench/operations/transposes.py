@@ -106,7 +106,7 @@ class Symmetrize(Rearrangement):
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         half = wide(inputs[0]) / 2
-        yield entrywise(outputs[0], half + adjoint_of(half), abs(half) + abs(adjoint_of(half)))
+        yield entrywise(outputs[0], half + adjoint_of(half), abs(half) + abs(adjoint_of(half)), arithmetic)
         yield exact(outputs[0], adjoint_of(outputs[0]))._replace(name="entries unlike their mirror", cause="symmetry")
 
     def multiply_adds(self, cores: Sequence[Shape], options: Options) -> float:

@@ -76,7 +76,7 @@ class Trsm(SystemSolver):
         b, x = self.as_matrices(inputs, outputs, options)
         system = self.matrix(inputs, options), x, options["alpha"] * wide(b)
         left, unknowns, sides = (apply_trans(part, "N" if options["side"] == "left" else "T") for part in system)
-        yield system_residual(left, unknowns, sides)
+        yield system_residual(left, unknowns, sides, arithmetic=arithmetic)
 
     def matrix(self, inputs: tuple, options: Options) -> np.ndarray:
         a = read_triangle(inputs[0], lower=options["lower"], unit_diagonal=options["unit_diagonal"])

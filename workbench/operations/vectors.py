@@ -35,7 +35,7 @@ class Axpy(Entrywise):
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         scaled, y = options["alpha"] * wide(inputs[0]), wide(inputs[1])
-        yield entrywise(outputs[0], scaled + y, abs(scaled) + abs(y))
+        yield entrywise(outputs[0], scaled + y, abs(scaled) + abs(y), arithmetic)
 
     def multiply_adds(self, cores: Sequence[Shape], options: Options) -> float:
         return prod(broadcast_shapes(*cores))
@@ -58,7 +58,7 @@ class Scal(Entrywise):
 
     def measures(self, inputs: tuple, outputs: tuple, options: Options, arithmetic: Arithmetic) -> Iterator[Measure]:
         scaled = options["alpha"] * wide(inputs[0])
-        yield entrywise(outputs[0], scaled, abs(scaled))
+        yield entrywise(outputs[0], scaled, abs(scaled), arithmetic)
 
     def multiply_adds(self, cores: Sequence[Shape], options: Options) -> float:
         return prod(cores[0]) / 2
