@@ -1,8 +1,9 @@
 """A case: a few words that name a test, and from which its arrays can always be built again."""
 
 import ast
+import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,8 @@ from workbench.core import dtypes, limits
 from workbench.core.arrays import Shape, cast
 from workbench.operations import catalogue
 from workbench.operations.operation import Contract, Operation, Spec
+
+SHORT_AXIS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +51,11 @@ class Case:
         return "/".join(parts)
 
     @classmethod
-    def from_id(cls, text: str) -> "Case":
+    def from_id(cls, text: str, operations: Sequence[Operation] = ()) -> "Case":
+        """Its operation is looked for among `operations`, and then in the catalogue."""
         try:
             name, dtype, shapes, family, layout, options, seed = text.split("/")
-            op = catalogue.find(name)
+            op = next((each for each in operations if each.name == name), None) or catalogue.find(name)
             written = dict(item.split("=") for item in options.split(",") if options != "-")
             case = cls(
                 op,
@@ -89,9 +93,17 @@ class Case:
     @cached_property
     def family(self) -> Family:
         if self.matrix is None:
-            return find_family(self.op.structure, self.dtype, self.family_name)
+            family = find_family(self.op.structure, self.dtype, self.family_name)
+            return family._replace(gradient="may be inconclusive") if self._is_degenerate else family
         family = Family(lambda draw, shape: np.asarray(self.matrix), "may be inconclusive")
         return family._replace(gradient="skip") if self.is_consistent else family
+
+    @property
+    def _is_degenerate(self) -> bool:
+        """A normalised row of one or two entries is constant, and has no gradient to resolve an error against."""
+        if self.op.structure != "general":
+            return False
+        return min(self.op.sizes(self.shapes, self.options).values(), default=SHORT_AXIS + 1) <= SHORT_AXIS
 
     @property
     def is_consistent(self) -> bool:
@@ -120,7 +132,8 @@ class Case:
 
     @property
     def has_gradient(self) -> bool:
-        return self.family.gradient != "skip" and bool(self.shapes) and not dtypes.is_integer(self.dtype)
+        has_floats = bool(self.shapes) and not dtypes.is_integer(self.dtype)
+        return self.family.gradient != "skip" and has_floats and self.op.differentiable
 
     def rng(self, purpose: str) -> np.random.Generator:
         """The layout plays no part, so cases that differ only in it have the same values."""
@@ -133,6 +146,8 @@ class Case:
             return (), None
         family, specs = self.family, self.input_specs
         draw = Draw(self.rng("inputs"), dtypes.real_of(self.dtype) if family.real else self.dtype)
+        if self.op.structure == "general":
+            return self._build_general(draw), None
         matrix = family.make(draw, self.shapes[0]) if np.prod(self.shapes[0]) else np.zeros(self.shapes[0])
         matrix = cast(np.asarray(matrix if family.scale == 1 else matrix * family.scale), self.dtype)
         inputs = list(self.op.operands_from(matrix, self.options))
@@ -155,6 +170,20 @@ class Case:
                 inputs[place][np.broadcast_to(mask, inputs[place].shape)] = np.nan
         return tuple(inputs), matrix
 
+    def _build_general(self, draw: Draw) -> tuple[np.ndarray, ...]:
+        """The family makes the first input that the operation does not draw itself. A user's array is the first."""
+        family, drawn = self.family, self.op.own_inputs(draw.rng, self.shapes)
+        if self.matrix is not None:
+            drawn[0] = None
+        for turn, place in enumerate([place for place, x in enumerate(drawn) if x is None]):
+            shape = self.shapes[place]
+            drawn[place] = family.others(draw, shape) if turn else family.make(draw, shape) * family.scale
+        inputs = [cast(np.asarray(x), spec.dtype) for x, spec in zip(drawn, self.input_specs, strict=True)]
+        if self.layout == "zero-stride":
+            pairs = zip(inputs, self.op.batches(self.shapes, self.options), strict=True)
+            inputs = [np.broadcast_to(x[:1], x.shape) if batch else x for x, batch in pairs]
+        return tuple(x.copy() for x in inputs)
+
 
 def _fitted(x: np.ndarray, shape: Shape) -> np.ndarray:
     """Pivots come with the factors' batch, but may have their own: any pivots suit any factors."""
@@ -172,6 +201,14 @@ def _read(text: str) -> Any:
         return ast.literal_eval(text.replace(":", ","))
     except (ValueError, SyntaxError):
         return text
+
+
+def reads_back(value: Any) -> bool:
+    """Whether an option's value can be spelled in an id, and read from it again."""
+    text = _spell(value)
+    if not isinstance(value, (type(None), int, float, complex, str, tuple)) or not re.fullmatch(r"[\w.+:()-]+", text):
+        return False
+    return type(_read(text)) is type(value) and _read(text) == value
 
 
 def _read_shape(text: str) -> Shape:

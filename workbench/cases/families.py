@@ -12,7 +12,7 @@ from workbench.cases import named_matrices as named
 from workbench.cases.draw import Draw
 from workbench.core import dtypes
 from workbench.core.arrays import Shape
-from workbench.operations.operation import Structure
+from workbench.operations.operation import Operation, Structure
 from workbench.operations.ratios import adjoint_of
 
 Maker = Callable[[Draw, Shape], np.ndarray]
@@ -254,8 +254,38 @@ def _own_families(structure: Structure, random: Maker) -> dict[str, Family]:
     }
 
 
+def _general_families(dtype: np.dtype) -> dict[str, Family]:
+    """Values at which a function of a row goes wrong. All but "all-large" change the first input alone."""
+    # The exponential of this overflows, and that of its negative is zero. The half types compute in float32.
+    beyond_exp = 1000 if dtypes.real_of(dtype) == dtypes.FLOAT64 else 120
+
+    def large(draw: Draw, shape: Shape) -> np.ndarray:
+        return beyond_exp * np.tanh(draw.normal(shape).real) * np.sign(draw.normal(shape))
+
+    def eightfold(draw: Draw, shape: Shape) -> np.ndarray:
+        return 8 * draw.normal(shape)
+
+    return {
+        "random": Family(Draw.normal, "must conclude"),
+        "large": Family(large, "may be inconclusive"),
+        "all-large": Family(eightfold, "may be inconclusive", others=eightfold),
+        "small": Family(Draw.normal, "may be inconclusive", 2.0**-9),
+        "shifted-up": Family(lambda draw, shape: draw.normal(shape) + beyond_exp, "may be inconclusive"),
+        "shifted-down": Family(lambda draw, shape: draw.normal(shape) - beyond_exp, "may be inconclusive"),
+        "mixed-scales": Family(_mixed_scales(Draw.normal, beyond_exp / 2, square=False), "may be inconclusive"),
+    }
+
+
+def families_of(op: Operation, dtype: np.dtype) -> dict[str, Family]:
+    """An operation that draws all its own inputs has "random" alone, since any other might leave its domain."""
+    families = families_for(op.structure, dtype)
+    return families if op.takes_families else {"random": families["random"]}
+
+
 @functools.cache
 def families_for(structure: Structure, dtype: np.dtype) -> dict[str, Family]:
+    if structure == "general":
+        return _general_families(dtype)
     is_solver = structure not in ("data", "product")
     random: Maker = Draw.normal
     if is_solver:

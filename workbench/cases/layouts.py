@@ -75,6 +75,7 @@ LAYOUTS: dict[str, Callable[[np.ndarray], Array]] = {
     "list": _separate,
     "far": _far,
 }
+STRIDED = ("fortran", "column-major", "batch-swapped", "sliced", "reversed", "zero-stride", "offset")
 OF_INPUTS_ONLY = ("list", "far")
 
 

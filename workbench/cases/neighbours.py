@@ -10,6 +10,8 @@ from workbench.cases.scope import Dimensions, Scope
 from workbench.core.arrays import Shape
 
 MOST_ENTRIES = 2**16
+ORDINARY = (3,)
+"""The dimensions of an operation with no named axis. They shape nothing, and must only not look degenerate."""
 
 
 class CaseSpec(NamedTuple):
@@ -25,6 +27,10 @@ class CaseSpec(NamedTuple):
     @classmethod
     def of(cls, case: Case) -> "CaseSpec":
         op, shapes = case.op, case.shapes
+        if op.structure == "general":
+            named = op.dimensions(tuple(op.sizes(shapes, case.options).values()) or ORDINARY)
+            batches = tuple(op.batches(shapes, case.options))
+            return cls(case, named, batches, case.family_name, case.layout, case.written_options)
         sizes = sorted({1, *(n for shape in shapes for n in shape[-2:])})
         for sides in sizes if shapes and len(shapes[0]) >= 2 else []:
             dimensions = shapes[0][-2], shapes[0][-1], sides
@@ -66,7 +72,7 @@ class CaseSpec(NamedTuple):
                 own = op.batches(origin.shapes, origin.options)
                 cores = tuple(shape[len(batch) :] for shape, batch in zip(origin.shapes, own, strict=True))
             else:
-                cores = op.core_shapes(*self.dimensions, op.parse_options(self.options, origin.dtype))
+                cores = op.cores(self.dimensions, op.parse_options(self.options, origin.dtype))
             shapes = tuple(itertools.starmap(tuple.__add__, zip(self.batches, cores, strict=False)))
             case = Case(op, origin.dtype, shapes, self.family, self.layout, self.options, origin.seed)
             case.validate()

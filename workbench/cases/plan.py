@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from workbench.cases.by_axis import AxisSweeps
 from workbench.cases.case import Case
 from workbench.cases.families import families_for
+from workbench.cases.layouts import STRIDED
 from workbench.cases.pairs import Pairs
-from workbench.cases.planner import Level, Planner
+from workbench.cases.planner import PAST_GRID_Y, Level, Planner
 from workbench.cases.scope import Dimensions, Scope
 from workbench.core import dtypes
 from workbench.operations.operation import Operation
@@ -24,8 +26,6 @@ MORE_SIZES: list[Dimensions] = [
     *[(64, 64, 64), (97, 130, 5), (130, 97, 70), (260, 3, 2)],
 ]
 SMALL, TALL, ABOVE_REGISTERS = (3, 5, 2), (5, 3, 4), (34, 35, 5)
-STRIDED = ("fortran", "column-major", "batch-swapped", "sliced", "reversed", "zero-stride", "offset")
-PAST_GRID_Y = 70_000
 WIDEST = 600_000
 LARGEST_CLAIM_TRIED = 512
 
@@ -150,7 +150,10 @@ def builtin_cases(
         planner = Sweeps(op, dtype, level, seed, scope)
         if not planner.option_sets:
             continue
-        if not op.operands:  # the options say it all
+        if op.structure == "general":
+            by_axis = AxisSweeps(op, dtype, level, seed, scope)
+            cases += by_axis.standard(dtype == kinds[0]) if sizes is None else by_axis.at_sizes(sizes)
+        elif not op.operands:  # the options say it all
             cases += [*planner.options(SMALL), *planner.edges()]
         else:
             cases += planner.standard(dtype == kinds[0]) if sizes is None else planner.at_sizes(sizes)

@@ -14,6 +14,7 @@ from workbench.core.arrays import Shape
 from workbench.operations.operation import Operation
 
 Level = Literal["quick", "full"]
+PAST_GRID_Y = 70_000
 
 
 def option_sets(op: Operation, dtype: np.dtype, scope: Scope | None = None) -> list[dict[str, Any]]:
@@ -61,7 +62,7 @@ class Planner:
             self._turn += 11  # shares no factor with the number of option sets
             options = self.option_sets[self._turn % len(self.option_sets)]
         parsed = self.op.parse_options(options, self.dtype)
-        cores = self.op.core_shapes(*self.scope.dimensions(dimensions, parsed), parsed)
+        cores = self.op.cores(self.scope.dimensions(dimensions, parsed), parsed)
         layout = layout if layout in self.scope.layouts else "contiguous"
         batches: Any = batch if isinstance(batch, list) else [batch] * len(cores)
         shapes = tuple(leading + core for leading, core in zip(self.scope.batches(batches), cores, strict=True))

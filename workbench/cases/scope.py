@@ -9,8 +9,8 @@ from workbench.cases.layouts import LAYOUTS
 from workbench.core.arrays import Shape
 from workbench.operations.operation import Operation, Options
 
-Dimensions = tuple[int, int, int]
-"""Rows, columns and right-hand sides."""
+Dimensions = tuple[int, ...]
+"""Rows, columns and right-hand sides; or the size of each named axis, for an operation that has a signature."""
 MOST_ENTRIES = 2**21
 """An operand that was enlarged to fit a claim may have this many entries."""
 
@@ -41,17 +41,16 @@ class Scope(Claim):
     def extents(self, options: Options | None = None) -> list[Extent]:
         """Those of the rows, the columns and the right-hand sides. A transposed operand swaps their names."""
         axes = self.op.axes({**self.defaults, **(options or {})})
-        return [
-            self.extent(*(axis for axis, own in axes.items() if own == place or self.all_equal)) for place in range(3)
-        ]
+        places = range(len(self.op.dimensions((1, 1, 1))))
+        return [self.extent(*(axis for axis, own in axes.items() if own == at or self.all_equal)) for at in places]
 
     def dimensions(self, wanted: Dimensions, options: Options | None = None) -> Dimensions:
         """The nearest sizes that are claimed."""
+        wanted = self.op.dimensions(wanted)
         if self.all_equal:
-            wanted = (wanted[0] if all(wanted) else 0,) * 3
+            wanted = (wanted[0] if all(wanted) else 0,) * len(wanted)
         pairs = zip(wanted, self.extents(options), strict=True)
-        rows, columns, sides = (_nearest(wanted, extent)[size] for size, extent in pairs)
-        return rows, columns, sides
+        return tuple(_nearest(wanted, extent)[size] for size, extent in pairs)
 
     def batches(self, wanted: Sequence[Shape]) -> Sequence[Shape]:
         return wanted if self.supports.batch else [()] * len(wanted)
@@ -69,11 +68,14 @@ class Scope(Claim):
             sides = list(shapes[0][-2:])
         odd_rank = ranks[0] < 2 or (self.op.takes_vector and ranks[-1] == 1)
         sizes = self.op.sizes(shapes, case.options)
+        if self.op.structure == "general":  # any rank is its own, and a fixed size is no part of a claim
+            whole, odd_rank, sides, batches = False, False, [], self.op.batches(shapes, case.options)
         misfits = [self.extent().objection("a side", n) for n in sides]
         misfits += [self.extent(axis).objection(f"a size {axis}", n) for axis, n in sizes.items()]
         objections = {
             f"dtype {case.dtype}": case.dtype not in self.dtypes,
-            "a batch, or an operand that is no matrix": not claim.batch and (any(batches) or odd_rank),
+            "a batch" + ", or an operand that is no matrix" * (self.op.structure != "general"): not claim.batch
+            and (any(batches) or odd_rank),
             "broadcasting": not claim.broadcast
             and (len(set(shapes if whole else batches)) > 1 or (odd_rank and not whole)),
             f"the {case.layout} layout": case.layout not in self.layouts,

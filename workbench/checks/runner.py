@@ -13,6 +13,7 @@ from workbench.checks.trial import Trial
 from workbench.checks.verdict import EarlyVerdict, Judged, Verdict
 from workbench.core import dtypes
 from workbench.core.arrays import lift
+from workbench.operations.operation import NoReference
 from workbench.reports.result import Check
 
 
@@ -31,7 +32,10 @@ def judge(
     if objection is not None:
         return [Judged("forward" if "forward" in checks else "gradient", None, Verdict("unsupported", objection))]
     with np.errstate(all="ignore"):  # NaN and overflow are findings here, not accidents
-        return list(_judge(Trial(case, backend), checks, record))
+        try:
+            return list(_judge(Trial(case, backend), checks, record))
+        except NoReference as error:
+            return judge(case, backend, checks, str(error))
 
 
 def _judge(trial: Trial, checks: Collection[Check], record: Record | None) -> Iterator[Judged]:

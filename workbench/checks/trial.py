@@ -31,6 +31,7 @@ class Trial:
     def __init__(self, case: Case, backend: Backend) -> None:
         self.case, self.backend, self.op, self.options = case, backend, case.op, case.options
         self.inputs, self._matrix = case.build()
+        self.op.require_reference(self.inputs, self.options)
         self.batches = self.op.batches(case.shapes, self.options)
         self.arithmetic = Arithmetic.of(backend.precision, case.dtype)
 

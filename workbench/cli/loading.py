@@ -4,8 +4,20 @@ import functools
 import importlib
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+from workbench.operations.operation import Operation
+
+
+def load_operations(words: Sequence[str]) -> list[Any]:
+    """A built-in operation goes by its name, and a user's own by the place where `wb.define` made it."""
+    loaded = [load_object(word) if ":" in word else word for word in words]
+    for word, op in zip(words, loaded, strict=True):
+        if op is not word and not isinstance(getattr(op, "operation", op), Operation):
+            raise TypeError(f"{word} is a {type(op).__name__}, not what wb.define returns; give your code as --forward")
+    return loaded
 
 
 def load_object(reference: str) -> Any:

@@ -13,6 +13,7 @@ from workbench.checks.derivatives.forward import ForwardComparison
 from workbench.checks.derivatives.loss import Loss, rms
 from workbench.checks.derivatives.numerical import NumericalDerivative
 from workbench.checks.derivatives.reverse import Cotangent, ReverseComparison
+from workbench.checks.derivatives.stability import instability
 from workbench.checks.derivatives.structure import project, signs
 from workbench.checks.fitting import FEWEST_ENTRIES, Entries, fit, scaled_by
 from workbench.checks.symptoms import WrongGradient, WrongValue
@@ -20,7 +21,6 @@ from workbench.checks.verdict import Cause, EarlyVerdict, Variant, Verdict
 from workbench.core import dtypes
 from workbench.core.arrays import cast, lift
 from workbench.diagnosis.sampled import SampledTruth
-from workbench.diagnosis.stability import instability
 from workbench.operations.ratios import adjoint_of
 
 SIGNIFICANT_SHARE = 1 / 30

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.cases.case import Case
+from workbench.cases.case import SHORT_AXIS, Case
 from workbench.cases.neighbours import CaseSpec
 from workbench.cases.scope import Scope
 from workbench.checks.symptoms import Crashed, Raised, TimedOut, WrongResults, WrongShape
@@ -17,6 +17,8 @@ Probe = Callable[[Case, Check], list[Judged]]
 SELF_EVIDENT = ("input-modified", "unreported", "kernel-fault", "crash", "timeout", "error", "convention")
 """Causes that no neighbouring case can improve on. Nor can it on a result of the wrong shape."""
 SIZES_TRIED = (1, 2, 3, 4, 8, 16, 32)
+LENGTHS_TRIED = (*SIZES_TRIED, *(n + more for n in (32, 64, 128, 256, 512, 1024, 2048, 4096) for more in (0, 1)))
+"""For a named axis: the common widths of a warp, a block and a tile, and one past each."""
 ROUND_SIZE = 32
 """A multiple of every common tile size."""
 LONG_BATCH = 10_000
@@ -70,6 +72,11 @@ class Failure(NamedTuple):
         return self._replace(verdict=self.verdict._replace(cause=cause))
 
 
+def _longer_than(passing: int, axis: str, place: int, failing: int) -> Feature:
+    words = f"It passes with {axis} = {passing}, and fails with {axis} = {failing}."
+    return Feature("shape", words, lambda s: (s.dimensions or ())[place] > passing)
+
+
 class Shrinker:
     def __init__(self, failure: Failure, scope: Scope, probe: Probe) -> None:
         self.failure, self.scope, self._probe = failure, scope, probe
@@ -116,14 +123,15 @@ class Shrinker:
             )
         yield from self._batches()
         if max(map(prod, self.spec.batches), default=0) < LONG_BATCH:
-            yield from self._sizes()
+            yield from self._axes() if self.spec.origin.op.structure == "general" else self._sizes()
             yield from self._options()
 
     def _family_feature(self, family: str) -> Feature:
         case = self.spec.origin
         if family != "poisoned":
+            plain = "random inputs" if case.op.structure == "general" else "a random matrix"
             return Feature(
-                None, f"It passes on a random matrix, and fails on the {family} family.", lambda s: s.family != "random"
+                None, f"It passes on {plain}, and fails on the {family} family.", lambda s: s.family != "random"
             )
         masks = case.op.unread(case.shapes, case.options)
         names = " or ".join(case.op.operands[place].name for place, mask in masks.items() if np.any(mask))
@@ -182,6 +190,35 @@ class Shrinker:
             if not self.features:
                 words = f"It passes when every side is {side}, so look at the edges of its tiles."
                 self.features.append(Feature("shape", words, lambda s: True))
+
+    def _axes(self) -> Iterator[tuple[CaseSpec, Feature | None]]:
+        """Each named axis is shortened by itself, so that the one which matters is named."""
+        op = self.spec.origin.op
+        for axis, place in op.axes(self.spec.options).items():
+            before, passing = (self.spec.dimensions or ())[place], 0
+            if before == 0:
+                words = f"It fails only when {axis} is 0."
+                yield self._resized(place, 3), Feature("shape", words, lambda s: s.is_empty)
+            for n in (LENGTHS_TRIED if before else ())[: 1 if self.kind.name == "crash" else None]:
+                candidate = self._resized(place, n)
+                if not passing < (length := (candidate.dimensions or ())[place]) < before:
+                    continue
+                yield candidate, None
+                if self.spec == candidate:
+                    break
+                passing = length if self._passes(candidate) else passing
+            if passing > SHORT_AXIS:
+                self.features.append(_longer_than(passing, axis, place, (self.spec.dimensions or ())[place]))
+        whole_tiles = self.spec._replace(dimensions=self.scope.dimensions((2 * ROUND_SIZE,)))
+        if op.axes(self.spec.options) and not self.features and self.kind.name != "crash" and self._passes(whole_tiles):
+            sizes = ", ".join(map("{} = {}".format, op.axes(self.spec.options), whole_tiles.dimensions or ()))
+            self.features.append(Feature("shape", f"It passes with {sizes}, so look at its tails.", lambda s: True))
+
+    def _resized(self, place: int, n: int) -> CaseSpec:
+        """With one axis as near to n as is claimed, and the others as they are unless all must be equal."""
+        fitted, own = self.scope.dimensions((n,)), self.spec.dimensions or ()
+        dimensions = fitted if self.scope.all_equal else (*own[:place], fitted[place], *own[place + 1 :])
+        return self.spec._replace(dimensions=dimensions)
 
     def _options(self) -> Iterator[tuple[CaseSpec, Feature | None]]:
         case, defaults = self.spec.origin, self.scope.defaults

@@ -24,17 +24,26 @@ OPERATIONS: list[Operation] = [
 ]
 
 
+_DEFINED: dict[str, Operation] = {}
+"""Users' own, so that a report's line can name one. No list of the operations has them, and no worker needs them."""
+
+
 def operations() -> list[Operation]:
     return list(OPERATIONS)
+
+
+def remember(op: Operation) -> None:
+    """From now on its name stands for this record. One that had the name before can still be passed itself."""
+    _DEFINED[op.name] = op
 
 
 def find(op: Any) -> Operation:
     """The record of an operation, given its name, its function in `wb.ops`, or the record itself."""
     if isinstance(record := getattr(op, "operation", op), Operation):
         return record
-    names = [each.name for each in OPERATIONS]
-    if op not in names:
-        close = difflib.get_close_matches(str(op), names, n=1)
-        hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(names)}"
+    known = {each.name: each for each in OPERATIONS} | _DEFINED
+    if not isinstance(op, str) or op not in known:
+        close = difflib.get_close_matches(str(op), known, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}, or make one with wb.define"
         raise ValueError(f"unknown operation {op!r}: {hint}")
-    return OPERATIONS[names.index(op)]
+    return known[op]

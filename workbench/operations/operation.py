@@ -16,9 +16,20 @@ from workbench.operations.options import REQUIRED, Option
 from workbench.operations.ratios import Measure, exact
 from workbench.operations.step import Step
 
-Structure = Literal["data", "product", "invertible", "triangular", "positive", "diagonalizable"]
-"""What an operation asks of its first operand, which decides the matrix families that it meets."""
+Structure = Literal["data", "product", "invertible", "triangular", "positive", "diagonalizable", "general"]
+"""What an operation asks of its first operand, which decides the families that it meets.
+
+A "general" one is any function of arrays, which need not be matrices.
+"""
 Options = Mapping[str, Any]
+
+
+class NoReference(Exception):
+    """The reference has no answer for some inputs, so nothing can be judged on them. The message says why."""
+
+    def __init__(self, reason: str, shapes: Sequence[Shape] = ()) -> None:
+        super().__init__(reason)
+        self.shapes = shapes
 
 
 class Operand(NamedTuple):
@@ -49,9 +60,11 @@ class Cost(NamedTuple):
 class Operation(Step):
     """A subclass's docstring is that of its function in `wb.ops`, which takes `operands` and then `options`."""
 
-    operands: ClassVar[tuple[Operand, ...]]
-    options: ClassVar[Mapping[str, Option]] = {}
-    dtypes: ClassVar[tuple[np.dtype, ...]] = dtypes.LAPACK
+    operands: tuple[Operand, ...]
+    options: Mapping[str, Option] = {}
+    dtypes: tuple[np.dtype, ...] = dtypes.LAPACK
+    usual_dtypes: tuple[np.dtype, ...] | None = None
+    """Those that are tried when none is asked for, if not all."""
     structure: ClassVar[Structure] = "data"
     square: ClassVar[bool] = False
     takes_lists: ClassVar[bool] = False
@@ -60,6 +73,15 @@ class Operation(Step):
     hermitian_input: ClassVar[bool] = False
     """Whether the first operand stands for a Hermitian matrix, whose gradient has more than one right form."""
     failure: ClassVar[str] = "is singular: pivot {pivot} is exactly zero"
+    differentiable = True
+    has_rule = True
+    """Whether `rule` is a formula. If not, it is made of finite differences, and is slow."""
+    takes_families = True
+    """Whether some input is left to the families, and is not one of `own_inputs`."""
+    is_slow = False
+    """Whether the reference loops over a batch in Python."""
+    functions: Sequence[Callable[..., Any]] = ()
+    """The user's own, which a worker process may be unable to import."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -68,6 +90,10 @@ class Operation(Step):
 
     def __repr__(self) -> str:
         return f"<operation {self.name}>"
+
+    def notes(self) -> list[str]:
+        """What a reader of a report on it must know."""
+        return []
 
     # The contract
 
@@ -160,6 +186,10 @@ class Operation(Step):
         """How wrong the outputs are. Unless this is overridden, they must equal the reference's."""
         yield exact(outputs[0], self.reference(*inputs, **options)[0], arithmetic)
 
+    def require_reference(self, inputs: tuple, options: Options) -> None:
+        """Raises NoReference if these inputs lie outside its domain. Our own families never do."""
+        return None
+
     def rounding(self, inputs: tuple, options: Options) -> list[Array]:
         """For each input, the change per unit of ε that a correct algorithm's rounding may amount to."""
         return [abs(x) for x in inputs]
@@ -193,6 +223,24 @@ class Operation(Step):
     @abstractmethod
     def core_shapes(self, rows: int, columns: int, sides: int, options: Options) -> tuple[Shape, ...]:
         """Unbatched operands, the first `rows` × `columns` if it can be, with `sides` right-hand sides."""
+
+    def cores(self, dimensions: Shape, options: Options) -> tuple[Shape, ...]:
+        """As `core_shapes`, from the sizes that `dimensions` gives."""
+        rows, columns, sides = dimensions
+        return self.core_shapes(rows, columns, sides, options)
+
+    def dimensions(self, wanted: Shape) -> Shape:
+        """These sizes, made as many as it has: ours have rows, columns and right-hand sides."""
+        return wanted
+
+    def shapes_beside(self, first: Shape, sides: int, options: Options) -> tuple[Shape, ...]:
+        """The operands' shapes, given the whole of the first. A size which that leaves open is `sides`."""
+        cores = self.core_shapes(first[-2], first[-1], sides, options)
+        return (first, *(first[:-2] + core for core in cores[1:]))
+
+    def own_inputs(self, rng: np.random.Generator, shapes: Sequence[Shape]) -> list[np.ndarray | None]:
+        """The inputs that it draws itself, with None for each that is left to the case's family."""
+        return [None] * len(shapes)
 
     def operands_from(self, matrix: np.ndarray, options: Options) -> tuple[np.ndarray, ...]:
         """The leading operands, made from a matrix that has the operation's structure."""

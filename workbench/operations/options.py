@@ -47,6 +47,23 @@ class Choice(Option):
 TRANS = Choice("N", "T", "C")
 
 
+class Values(Option):
+    """One of the values that a user has listed. The first is the default."""
+
+    exhaustive = True
+
+    def __init__(self, *values: Any) -> None:
+        self.values, self.default = values, values[0]
+
+    def parse(self, name: str, value: Any, dtype: np.dtype) -> Any:
+        if value not in self.values:
+            raise ValueError(f"{name} must be one of {', '.join(map(repr, self.values))}, not {value!r}")
+        return self.values[self.values.index(value)]
+
+    def samples(self, dtype: np.dtype) -> Sequence[Any]:
+        return self.values
+
+
 class Flag(Option):
     exhaustive = True
 

@@ -14,15 +14,18 @@ STEPS: dict[str, "Step"] = {}
 class Step(ABC):
     """Something that a backend can run: an operation, or a piece of a gradient rule."""
 
-    name: ClassVar[str]
+    name: str
     can_fail: ClassVar[bool] = False
     """Whether `info` follows the outputs."""
     portable: ClassVar[bool] = False
     """Whether the reference runs on CuPy's arrays as well as NumPy's."""
     defaults: Mapping[str, Any] = {}
+    built_in: ClassVar[bool] = True
+    """Whether our backends and gradient rules know it. One that a user has defined has only its reference."""
 
     def __init__(self) -> None:
-        STEPS.setdefault(self.name, self)
+        if self.built_in:
+            STEPS.setdefault(self.name, self)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """One of ours is the same object in every process. Any other travels whole."""

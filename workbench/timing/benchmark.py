@@ -11,9 +11,11 @@ import numpy as np
 from workbench import backends as all_backends
 from workbench.backends.cpu.threads import allowed_threads
 from workbench.core import dtypes as all_dtypes
-from workbench.core.arguments import integer
+from workbench.core.arguments import integer, require_kind
 from workbench.core.errors import BackendUnavailable
+from workbench.core.precision import Precision
 from workbench.operations import catalogue
+from workbench.operations.operation import Operation
 from workbench.timing import contenders, roofline
 from workbench.timing.contenders import ARRAYS, Contender
 from workbench.timing.problem import Problem
@@ -38,16 +40,19 @@ def benchmark(
     dtypes: Any = None,
     sizes: Any = None,
     batch: Any = 10_000,
+    precision: Precision | None = None,
 ) -> "pd.DataFrame":
     """Checks each contender's result, then times them in turn. Each of `ops`, `backends`, `passes`, `dtypes`, `sizes`
     and `batch` is one value or a list. The check judges a sample, and that repeated inputs give the same results.
 
     backends: "cpu", "cuda" and "scipy" through the public call; "numpy", "torch", "jax" (jitted), "cupy", "cublas",
         "torch-cuda" and "jax-cuda" on their own arrays. By default all that can run here, but for "scipy".
+        An operation made by `define` has only "reference", which is its reference in double precision.
     forward, vjp: your own functions, as for `verify`, timed as the backend "yours". They get `arrays`: "numpy",
         "cupy", "torch" or "jax".
     passes: "forward" and "vjp". By default both, or those that you gave a function for.
     dtypes, sizes: by default float64, and n = 4, 8, 16 and 32. A system has one right-hand side.
+    precision: the arithmetic that yours use, as for `verify`. The other contenders are held to the dtype's own.
 
     The frame has a row for each contender in each cell:
 
@@ -73,6 +78,7 @@ def benchmark(
         dtypes=dtypes,
         sizes=sizes,
         batch=batch,
+        precision=precision,
     )
     frame = run.frame(run)
     for row in frame[frame.status.isin(["wrong", "error"])].drop_duplicates(["backend", "op", "pass"]).itertuples():
@@ -101,26 +107,30 @@ class Run:
         dtypes: Any = None,
         sizes: Any = None,
         batch: Any = 10_000,
+        precision: Precision | None = None,
     ) -> None:
         operations = [catalogue.find(op) for op in _listed("ops", ops, catalogue.operations())]
         yours = {name: function for name, function in zip(PASSES, (forward, vjp), strict=True) if function is not None}
         if yours and len(operations) != 1:
             raise ValueError("forward= and vjp= implement one operation: name exactly one")
+        require_kind("precision", precision, Precision, "a wb.Precision(...)")
+        if precision is not None and not yours:
+            raise ValueError("precision describes your own code: give forward= or vjp= too")
         if arrays not in ARRAYS:
             raise ValueError(f"arrays must be one of {', '.join(ARRAYS)}, not {arrays!r}")
         chosen_passes = _listed("passes", passes, yours or PASSES)
         if unknown := [name for name in chosen_passes if name not in PASSES]:
             raise ValueError(f"a pass is 'forward' or 'vjp', not {unknown[0]!r}")
-        kinds = [all_dtypes.parse(dtype) for dtype in _listed("dtypes", dtypes, ["float64"])]
+        kinds = [all_dtypes.parse(dtype) for dtype in _listed("dtypes", dtypes, [])]
         orders = [integer("each size", n, least=1) for n in _listed("sizes", sizes, SIZES)]
         counts = [integer("batch", count, least=1) for count in _listed("batch", batch, [10_000])]
 
         self._cells = []
         for op in operations:
-            taken = [dtype for dtype in kinds if dtype in op.dtypes]
+            taken = [dtype for dtype in kinds or [default_dtype(op)] if dtype in op.dtypes]
             if not taken and ops is not None:
-                names = all_dtypes.names
-                raise ValueError(f"{op.name} does not take {names(kinds)}; it takes {names(op.dtypes)}")
+                names, asked = all_dtypes.names, kinds or [default_dtype(op)]
+                raise ValueError(f"{op.name} does not take {names(asked)}; it takes {names(op.dtypes)}")
             for cell in itertools.product([op], taken, orders, counts):
                 problem = Problem(*cell)
                 problem.check_fits()
@@ -132,8 +142,9 @@ class Run:
 
         self.contenders: list[Contender] = []
         if yours:
-            self.contenders.append(contenders.Yours(arrays, operations[0], forward, vjp))
-        for name in _listed("backends", backends, contenders.DEFAULT):
+            self.contenders.append(contenders.Yours(arrays, operations[0], forward, vjp, precision))
+        usual = [name for op in operations for name in (contenders.DEFAULT if op.built_in else [contenders.REFERENCE])]
+        for name in _listed("backends", backends, dict.fromkeys(usual)):
             with suppress(*([BackendUnavailable] if backends is None else [])):
                 self.contenders.append(contenders.get(name))
 
@@ -164,6 +175,11 @@ class Run:
         frame = pd.DataFrame(list(rows), columns=COLUMNS)
         frame.attrs = self.machine()
         return frame
+
+
+def default_dtype(op: Operation) -> np.dtype:
+    """Returns float64, or else the first dtype of a user's operation that was defined without it."""
+    return all_dtypes.FLOAT64 if op.built_in or all_dtypes.FLOAT64 in op.dtypes else op.dtypes[0]
 
 
 def _listed(name: str, value: Any, default: Iterable[Any]) -> list[Any]:

@@ -1,15 +1,16 @@
 """No time is reported for a wrong answer. This judges a sample of one batch; `verify` is the thorough check."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from workbench import backends
-from workbench.checks.derivatives.gradient import REFERENCE_RULE
-from workbench.checks.derivatives.judge import Discrepancy, Limits, judge
+from workbench.checks.derivatives.general import judge_given
+from workbench.checks.derivatives.judge import REFERENCE_RULE, Discrepancy, Limits, judge
 from workbench.core import dtypes
 from workbench.core.arrays import Array, cast, lift
-from workbench.core.precision import NATIVE
+from workbench.core.precision import Arithmetic, Precision
 from workbench.operations.operation import Spec
 from workbench.operations.ratios import grown
 from workbench.timing.problem import Problem
@@ -26,7 +27,7 @@ class WrongResult(Exception):
     """A contender's result is wrong, and the message says how."""
 
 
-def check_forward(problem: Problem, outputs: Arrays) -> None:
+def check_forward(problem: Problem, outputs: Arrays, precision: Precision | None = None) -> None:
     """Raises WrongResult unless the outputs meet the operation's test ratios."""
     specs = problem.case(problem.batch).output_specs
     _check_whole(problem, "output", outputs, specs)
@@ -34,14 +35,18 @@ def check_forward(problem: Problem, outputs: Arrays) -> None:
     outputs = _sample(problem, outputs) if inputs else outputs  # with no inputs, the options say how long the batch is
     typed = tuple(cast(y, spec.dtype) for y, spec in zip(outputs, specs, strict=True))
     with np.errstate(all="ignore"):
-        for measure in problem.op.measures(inputs, typed, problem.options, NATIVE):
+        for measure in problem.op.measures(inputs, typed, problem.options, Arithmetic.of(precision, problem.dtype)):
             worst = np.max(measure.ratios, initial=0)
             # The phase of an eigenvector is each library's own choice.
             if not measure.ours_only and not worst < measure.limit:
                 raise WrongResult(f"{measure.name}: {worst:.3g} against a limit of {measure.limit:.3g}")
+            if np.size(measure.ratios) and np.all(measure.admits_anything):
+                raise NotImplementedError(f"its result cannot be judged: the limit on {measure.name} admits any answer")
 
 
-def check_vjp(problem: Problem, outputs: Arrays, cotangents: Arrays, gradients: Arrays) -> None:
+def check_vjp(
+    problem: Problem, outputs: Arrays, cotangents: Arrays, gradients: Arrays, precision: Precision | None = None
+) -> None:
     """Raises WrongResult unless the gradients agree with the operation's rule, run in double precision.
 
     The unit of error is the rule's own error in the problem's precision, plus the effect of one rounding of its data.
@@ -52,6 +57,15 @@ def check_vjp(problem: Problem, outputs: Arrays, cotangents: Arrays, gradients: 
     _check_whole(problem, "gradient", gradients, specs)
     sampled_inputs = _sample(problem, problem.inputs)
     given = sampled_inputs, _sample(problem, outputs), _sample(problem, cotangents)
+
+    arithmetic = Arithmetic.of(precision, problem.dtype)
+    eps = max(dtypes.eps(problem.dtype), arithmetic.eps)
+    if op.structure == "general":
+        verdicts = judge_given(op, problem.options, *given, _sample(problem, gradients), arithmetic)
+        for place, verdict in verdicts.items():
+            if verdict.status == "fail":
+                raise WrongResult(f"gradient of {op.operands[place].name}: {verdict.message}")
+        return
 
     def rule(change: Callable[[Array], Array]) -> tuple:
         inputs, results, seeds = (tuple(map(change, arrays)) for arrays in given)
@@ -64,12 +78,13 @@ def check_vjp(problem: Problem, outputs: Arrays, cotangents: Arrays, gradients: 
 
     # However coarse the check is, what it finds wrong is not timed, and the rest is.
     limits = Limits(grown(GRADIENT_LIMIT, problem.n, 4), coarsest=np.inf, linear_up_to=np.inf)
-    every = zip(_sample(problem, gradients), rule(lift), rule(lambda x: x), rule(_perturbed), strict=True)
+    shaken = rule(functools.partial(_perturbed, declared=arithmetic.eps))
+    every = zip(_sample(problem, gradients), rule(lift), rule(lambda x: x), shaken, strict=True)
     for place, (got, right, rounded, perturbed) in enumerate(every):
         if not needs[place]:
             continue
         errors, sizes = size(place, lift(got) - right), size(place, right)
-        unit = size(place, lift(rounded) - right) + size(place, perturbed - right) + dtypes.eps(problem.dtype) * sizes
+        unit = size(place, lift(rounded) - right) + size(place, perturbed - right) + eps * sizes
         by_rule = Discrepancy.weigh(REFERENCE_RULE, errors, unit, sizes, sizes == 0, limits)
         verdict = judge([by_rule], limits, lambda: "the rule gives no finite gradient")
         if verdict.status != "pass":
@@ -81,11 +96,11 @@ def check_vjp(problem: Problem, outputs: Arrays, cotangents: Arrays, gradients: 
             raise WrongResult(f"gradient of {op.operands[place].name}: {how}")
 
 
-def _perturbed(x: np.ndarray | None) -> np.ndarray | None:
-    """Returns x in double precision, with each entry moved by one rounding error of its own type."""
+def _perturbed(x: np.ndarray | None, declared: float) -> np.ndarray | None:
+    """Returns x in double precision, with each entry moved by one rounding error: its own type's, or the declared."""
     if x is None or dtypes.is_integer(x.dtype):
         return x
-    return lift(x) * (1 + dtypes.eps(x.dtype) * np.random.default_rng(0).choice([-1, 1], x.shape))
+    return lift(x) * (1 + max(dtypes.eps(x.dtype), declared) * np.random.default_rng(0).choice([-1, 1], x.shape))
 
 
 def _check_whole(problem: Problem, what: str, arrays: Arrays, specs: Sequence[Spec | None]) -> None:

@@ -13,6 +13,7 @@ from workbench.backends.user.signatures import call_forward, call_vjp, forward_s
 from workbench.core import dtypes
 from workbench.core.arrays import Array, conj, each
 from workbench.core.errors import BackendUnavailable
+from workbench.core.precision import Precision
 from workbench.frameworks.base import DeviceKind, Library
 from workbench.frameworks.libraries import FRAMEWORKS, as_tuple, library_class
 from workbench.operations.operation import Operation
@@ -22,6 +23,7 @@ from workbench.timing.problem import Problem
 
 ARRAYS = ("numpy", "cupy", "torch", "jax")
 """The kinds of array that a user's function can be timed on."""
+REFERENCE = "reference"
 
 
 def _library(name: str, device: DeviceKind) -> Library:
@@ -49,6 +51,9 @@ class Contender(ABC):
 
     They raise NotImplementedError for an operation that the implementation lacks.
     """
+
+    precision: Precision | None = None
+    """The arithmetic that it has declared."""
 
     def __init__(self, name: str, arrays: str, device: DeviceKind) -> None:
         self.name, self.device, self.library = name, device, _library(arrays, device)
@@ -79,7 +84,8 @@ class Contender(ABC):
 
     def _given_outputs(self, problem: Problem, vjp: Callable[[tuple, tuple], Any]) -> Pullback:
         """Prepares a VJP that takes the outputs as arguments, so that they need not be its own."""
-        outputs = as_tuple(getattr(ops, problem.op.name)(*problem.inputs, **problem.options))
+        op, given, options = problem.op, problem.inputs, problem.options
+        outputs = as_tuple(getattr(ops, op.name)(*given, **options)) if op.built_in else op.reference(*given, **options)
         cotangents = problem.cotangents(outputs)
         return Pullback(functools.partial(vjp, self.put(outputs), self.put(cotangents)), outputs, cotangents)
 
@@ -92,22 +98,59 @@ class PublicCall(Contender):
         super().__init__(name, "cupy" if on_gpu else "numpy", "gpu" if on_gpu else "cpu")
         self.backend = backend
 
+    def _function(self, op: Operation) -> Any:
+        if not op.built_in:
+            raise NotImplementedError(f"{self.name} has no such function")
+        return getattr(ops, op.name)
+
     def forward(self, problem: Problem, inputs: tuple) -> Callable[[], Any]:
         # On a GPU, raising for a failure would mean waiting for it within the call.
         with_info = problem.op.can_fail and self.device == "gpu"
-        call = functools.partial(getattr(ops, problem.op.name), *inputs, backend=self.backend, **problem.options)
+        call = functools.partial(self._function(problem.op), *inputs, backend=self.backend, **problem.options)
         return (lambda: call(return_info=True)[:-1]) if with_info else call
 
     def vjp(self, problem: Problem, inputs: tuple) -> Pullback:
-        vjp = functools.partial(getattr(ops, problem.op.name).vjp, inputs, backend=self.backend, **problem.options)
+        vjp = functools.partial(self._function(problem.op).vjp, inputs, backend=self.backend, **problem.options)
         return self._given_outputs(problem, vjp)
+
+
+class Reference(Contender):
+    """The reference and the rule of an operation that a user has defined."""
+
+    def __init__(self) -> None:
+        super().__init__(REFERENCE, "numpy", "cpu")
+        self.remark = "it runs in double precision, and its time includes converting to that and back"
+
+    def forward(self, problem: Problem, inputs: tuple) -> Callable[[], Any]:
+        if problem.op.built_in:
+            raise NotImplementedError('the reference of a built-in operation is the backend "scipy"')
+        return functools.partial(problem.op.reference, *inputs, **problem.options)
+
+    def vjp(self, problem: Problem, inputs: tuple) -> Pullback:
+        if problem.op.built_in or not problem.op.has_rule:
+            raise NotImplementedError("wb.define gave it no vjp")
+
+        def rule(outputs: tuple, cotangents: tuple) -> tuple:
+            return backends.get("scipy").backward(
+                problem.op, inputs, outputs, cotangents, problem.needs, problem.options
+            )
+
+        return self._given_outputs(problem, rule)
 
 
 class Yours(Contender):
     """A user's own forward function and VJP."""
 
-    def __init__(self, arrays: str, op: Operation, forward: Callable | None, vjp: Callable | None) -> None:
+    def __init__(
+        self,
+        arrays: str,
+        op: Operation,
+        forward: Callable | None,
+        vjp: Callable | None,
+        precision: Precision | None = None,
+    ) -> None:
         super().__init__("yours", arrays, "gpu" if arrays == "cupy" else "cpu")
+        self.precision = precision
         self._forward = None if forward is None else forward_signature(forward, op)
         self._vjp = None if vjp is None else vjp_signature(vjp, list(op.options))
 
@@ -185,7 +228,7 @@ _PEERS: dict[str, Callable[[str], Contender]] = {
     "torch-cuda": lambda name: Peer(name, "torch", "gpu"),
     "jax-cuda": lambda name: Peer(name, "jax", "gpu"),
 }
-NAMES = ("cpu", "cuda", "scipy", *_PEERS)
+NAMES = ("cpu", "cuda", "scipy", *_PEERS, REFERENCE)
 """The backends that wrap a framework for `verify` are not among these: their time would be mostly the wrapping."""
 DEFAULT = ("cpu", "numpy", "torch", "jax", "cuda", "cupy", "cublas", "torch-cuda", "jax-cuda")
 """When no backend is named, those of these that can run here are timed."""
@@ -199,4 +242,6 @@ def get(name: str) -> Contender:
         )
     if name not in NAMES:
         raise ValueError(f"unknown backend {name!r} for timing: choose from {', '.join(NAMES)}")
+    if name == REFERENCE:
+        return Reference()
     return _PEERS[name](name) if name in _PEERS else PublicCall(name, name)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -82,12 +83,19 @@ class Problem:
     def cost(self, of_vjp: bool) -> Cost:
         if not of_vjp:
             return self.op.cost(self.case(self.batch).shapes, **{**self.options, "dtype": self.dtype})
+        if not self.op.built_in:  # a user's rule cannot be counted, so it is taken to read the inputs and cotangents
+            case = self.case(self.batch)
+            moved = [
+                *case.input_specs,
+                *(s for s in (*case.input_specs, *case.output_specs) if not dtypes.is_integer(s.dtype)),
+            ]
+            return Cost(np.nan, sum(prod(shape) * kind.itemsize for shape, kind in moved))
         inputs, counter = tuple(x[:1] for x in self.inputs), _Counter()
         outputs, _ = backends.get("scipy").forward(self.op, inputs, self.options)
         cotangents, needs = self.cotangents(outputs), self.needs
         gradients = counter.backward(self.op, inputs, outputs, cotangents, needs, self.options)
-        moved = [x for x in (*inputs, *outputs, *cotangents) if x is not None and counter.has_read(x)]
-        traffic = sum(x.nbytes for x in (*moved, *gradients) if x is not None)
+        read = [x for x in (*inputs, *outputs, *cotangents) if x is not None and counter.has_read(x)]
+        traffic = sum(x.nbytes for x in (*read, *gradients) if x is not None)
         return Cost(self.batch * counter.flops, self.batch * traffic)
 
 

@@ -102,7 +102,7 @@ def _checked_call(problem: Problem, which: str, contender: Contender) -> tuple[T
     transfer += time.perf_counter() - start
 
     if pullback:
-        check_vjp(problem, pullback.outputs, pullback.cotangents, results)
+        check_vjp(problem, pullback.outputs, pullback.cotangents, results, contender.precision)
     else:
-        check_forward(problem, results)
+        check_forward(problem, results, contender.precision)
     return Timed(call, contender.stopwatch), transfer

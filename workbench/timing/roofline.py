@@ -47,4 +47,5 @@ def _best(stopwatch: Stopwatch, call: Callable[[], object]) -> float:
 def least_seconds(roofline: Roofline, cost: Cost, dtype: np.dtype) -> float:
     """Returns the least time that the roofline allows. The narrow types are held against float32's peak."""
     peak = roofline["float64" if dtypes.real_of(dtype) == dtypes.FLOAT64 else "float32"]
-    return max(cost.flops / peak, cost.bytes / roofline["GB/s"]) / 1e9
+    # Where the arithmetic is not known, the traffic alone sets the bound.
+    return float(np.fmax(cost.flops / peak, cost.bytes / roofline["GB/s"])) / 1e9

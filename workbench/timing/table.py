@@ -28,11 +28,12 @@ def line(row: Row) -> str:
     cell = f"{label:15}{row['dtype']:11}{row['n']:5}{row['batch']:10,}  {row['backend']:11}"
     if row["status"] != "ok":
         return f"{cell}{row['status']}: {printable(row['message'])}"
+    flops = "" if math.isnan(row["gflop_per_s"]) else f"{row['gflop_per_s']:.1f}"
     speedup = "" if math.isnan(row["speedup"]) else f"{row['speedup']:.2f}×"
     transfers = "" if math.isnan(row["transfer_seconds"]) else f"  + {duration(row['transfer_seconds'])} of transfers"
     return (
         f"{cell}{duration(row['seconds']):>9}{row['spread']:7.0%}{figure(row['matrices_per_s']):>12}"
-        f"{row['gflop_per_s']:9.1f}{row['gb_per_s']:8.1f}{row['roofline_share']:9.0%}{speedup:>9}{transfers}"
+        f"{flops:>9}{row['gb_per_s']:8.1f}{row['roofline_share']:9.0%}{speedup:>9}{transfers}"
     )
 
 

@@ -38,7 +38,7 @@ class IsolatedJudge:
             except WorkerDied as death:
                 raise self.worker.cannot_load(death.last_output) from None
         try:
-            judged = self.worker.call(_judge, job)
+            judged = self._ask(job)
         except WorkerDied as death:
             return self._after(death, job)
         verdicts = [each.verdict for each in judged]
@@ -49,13 +49,16 @@ class IsolatedJudge:
             self._known_good = self._known_good or job
         return judged
 
+    def _ask(self, job: Job) -> list[Judged]:
+        return self.worker.call(_judge, job, users_functions=job.case.op.functions)
+
     def _is_fit(self, verdicts: list[Verdict]) -> bool:
         """An error can outlive its call, as in a broken CUDA context. Then what passed before fails now."""
         if self._known_good is None:
             raised = [verdict.symptom for verdict in verdicts if isinstance(verdict.symptom, Raised)]
             return not any("cuda" in (error.exception + error.text).lower() for error in raised)
         try:
-            return all(each.verdict.status == "pass" for each in self.worker.call(_judge, self._known_good))
+            return all(each.verdict.status == "pass" for each in self._ask(self._known_good))
         except WorkerDied:
             return False
 

@@ -64,7 +64,8 @@ def select(
     else:
         tasks = []
         for op, scope in scopes.items():
-            taken = [dtype for dtype in scope.dtypes if not wanted or dtype in wanted]
+            usual = scope.dtypes if scope.supports.dtypes else op.usual_dtypes or op.dtypes
+            taken = [dtype for dtype in scope.dtypes if dtype in (wanted or usual)]
             tasks += map(Task, builtin_cases(op, taken, level, seed, orders, scope))
 
     if globs:
@@ -110,7 +111,7 @@ def _matching(glob: str, tasks: Sequence[Task], operations: Sequence[Operation])
         return found
     if set(glob) & set("*?[") or any(task.matrix for task in tasks):
         raise ValueError(f"no case matches {glob!r}" + (f"; an id looks like {tasks[0].case.id}" if tasks else ""))
-    case = Case.from_id(glob)  # a whole id needs no plan: it says how to build its arrays
+    case = Case.from_id(glob, operations)  # a whole id needs no plan: it says how to build its arrays
     if case.op not in operations:
         raise ValueError(f"{glob!r} is a case of {case.op.name}, which was not asked for")
     return [Task(case)]

@@ -128,7 +128,9 @@ def sweep(executor: Executor, local: InPlace, jobs: Sequence[Job]) -> Outcomes:
     try:
         for chunk in chunks:
             try:
-                futures[executor.submit(judge_chunk, payload, [jobs[index] for index in chunk], isolate)] = chunk
+                # A job holds its operation's record, and a user's has functions that plain pickle may refuse.
+                packed = pack([jobs[index] for index in chunk], local.context.backend.functions, IN_PLACE)
+                futures[executor.submit(judge_chunk, payload, packed, isolate)] = chunk
             except RuntimeError:
                 if not futures:
                     raise
@@ -147,8 +149,8 @@ def sweep(executor: Executor, local: InPlace, jobs: Sequence[Job]) -> Outcomes:
         yield again[place], judged
 
 
-def judge_chunk(payload: bytes, jobs: Sequence[Job], isolate: bool) -> list[list[Judged]]:
-    context = cloudpickle.loads(payload)
+def judge_chunk(payload: bytes, packed: bytes, isolate: bool) -> list[list[Judged]]:
+    context, jobs = cloudpickle.loads(payload), cloudpickle.loads(packed)
     if isolate and multiprocessing.current_process().daemon:
         multiprocessing.current_process().daemon = False  # as Dask's workers are, and then could start no process
     with Isolated(context, most_workers=1) if isolate else InPlace(context) as session:

@@ -54,7 +54,7 @@ def verify(
 ) -> Report:
     """Checks operations and their gradients, and returns the report. Each list may be a single item.
 
-    ops: names; by default the whole catalogue.
+    ops: names, or what `define` returned; by default the whole catalogue.
     backend: names, or "all" that can run here; by default "cuda", or "emulator" without a GPU.
     forward, vjp: your own `forward(*inputs, **options)` and `vjp(inputs, outputs, cotangents, **options)` for one
         operation. Each gets only what its signature accepts.
@@ -90,6 +90,7 @@ def verify(
     chosen = _users_backend(ops, forward, vjp, arrays, supports, convention, precision)
     notes: list[str] = []
     if backend is not None or not chosen:
+        _require_built_in(ops)
         built_in, notes = _checked_backend(backend) if checked else _choose_backends(backend)
         chosen += built_in
     elif checked:
@@ -134,6 +135,16 @@ def _users_backend(
     if len(named) != 1:
         raise ValueError('name the one operation that your code implements, as in verify("solve", forward=f, vjp=g)')
     return [UserBackend(catalogue.find(named[0]), forward, vjp, arrays, supports, convention, precision)]
+
+
+def _require_built_in(ops: Any) -> None:
+    """A backend of ours could only compare a user's reference with itself, and that would pass."""
+    for op in map(catalogue.find, listed("ops", ops) or []):
+        if not op.built_in:
+            raise ValueError(
+                f"{op.name} is your own operation, so no backend of ours has it: "
+                "give the code to check as forward= or vjp=, and no backend="
+            )
 
 
 def _checked_backend(backend: Any) -> tuple[list[Backend], list[str]]:

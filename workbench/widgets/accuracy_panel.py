@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.core.precision import Precision
 from workbench.reports.views import markup
 from workbench.widgets.accuracy_plot import accuracy_plot
 from workbench.widgets.accuracy_study import examine, measure, sweeps
@@ -39,7 +40,7 @@ class AccuracyPanel(MatrixPanel):
 
 
 def accuracy(
-    op: str = "solve",
+    op: Any = "solve",
     *,
     backend: str | None = None,
     forward: Callable | None = None,
@@ -53,13 +54,16 @@ def accuracy(
     condition: float = 100,
     matrix: Any = None,
     isolate: bool = True,
+    precision: Precision | None = None,
 ) -> AccuracyPanel:
     """An operation's test ratio and forward error against condition and size, beside SciPy's, and its residual.
 
-    `backend`, `forward`, `vjp`, `arrays`, `supports`, `convention` and `isolate` mean what they do in `verify`.
+    `backend`, `forward`, `vjp`, `arrays`, `supports`, `convention`, `precision` and `isolate` are as in `verify`.
     The matrix is of this `size` and `condition`, or of a named `family`, or is your own `matrix`: an array or a path.
     """
     if vjp is not None and forward is None:
         raise ValueError("this panel judges a forward function; give a vjp alone to wb.widgets.gradient")
-    yours = without_defaults(forward=forward, arrays=arrays, supports=supports, convention=convention)
+    yours = without_defaults(
+        forward=forward, arrays=arrays, supports=supports, convention=convention, precision=precision
+    )
     return AccuracyPanel(op, backend, dtype, size, family, condition, matrix, yours, isolate)

@@ -33,7 +33,7 @@ def accuracy_plot(frame: pd.DataFrame, title: str, errors: Errors | None, heat_t
     )
 
     plot = Plot(title, 10.7, 5.3)
-    keys = {subject: TESTED} if subject == "scipy" else {subject: TESTED, "scipy": REFERENCE}
+    keys = {name: TESTED if name == subject else REFERENCE for name in frame["backend"]}
     if failed.any():
         keys["fails"] = FAILED
     plot.key(keys | {"chosen": CHOSEN})

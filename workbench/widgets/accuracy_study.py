@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from workbench.cases.families import families_for
+from workbench.cases.families import families_of
 from workbench.checks.accuracy import check_forward
 from workbench.checks.trial import Trial
 from workbench.checks.verdict import EarlyVerdict, Verdict
 from workbench.core.arrays import lift
+from workbench.operations.operation import NoReference
 from workbench.reports.report import Report
 from workbench.widgets.residuals import Errors, errors
-from workbench.widgets.subject import CONDITIONED, Setup, Subject, conditions, supported_size
+from workbench.widgets.subject import CONDITIONED, Setup, Subject, conditions, supported_size, takes_long_rows
 
 Row = dict[str, Any]
 SWEPT_SIZES = (2, 4, 8, 16, 32)
 LARGEST_SWEPT = 128
+SWEPT_ROWS = [33, 64, 129, 256, 1025]
 MILD_CONDITION = 100.0
 
 
@@ -27,10 +29,10 @@ def sweeps(setup: Setup) -> list[tuple[str, Setup]]:
     if setup.matrix:
         family, size = (
             CONDITIONED if op.can_fail else "random",
-            supported_size(min(setup.size, LARGEST_SWEPT), supports),
+            supported_size(min(setup.size, LARGEST_SWEPT), op, supports),
         )
         setup = replace(setup, matrix=None, size=size, family=family, condition=MILD_CONDITION)
-    families = families_for(op.structure, setup.dtype)
+    families = families_of(op, setup.dtype)
     if op.can_fail:
         decades = conditions(setup.dtype)[::2]
         swept = decades if len(decades) < 9 else decades[::2]
@@ -38,8 +40,8 @@ def sweeps(setup: Setup) -> list[tuple[str, Setup]]:
     else:
         points = [("family", replace(setup, family=name)) for name in families if name != "poisoned"]
     largest = families[setup.family].largest if setup.family in families else math.inf
-    larger = [n for n in (64, LARGEST_SWEPT) if n <= setup.size]
-    sizes = sorted({supported_size(n, supports) for n in (*SWEPT_SIZES, *larger, setup.size)})
+    larger = SWEPT_ROWS if takes_long_rows(op) else [n for n in (64, LARGEST_SWEPT) if n <= setup.size]
+    sizes = sorted({supported_size(n, op, supports) for n in (*SWEPT_SIZES, *larger, setup.size)})
     return points + [("n", replace(setup, size=n)) for n in sizes if n <= largest]
 
 
@@ -72,10 +74,12 @@ def _judge(setup: Setup, subject: Subject, sweep: str) -> tuple[Row, Errors | No
         verdict: Verdict = check_forward(trial, outputs, info)
     except EarlyVerdict as early:
         verdict = early.verdict
+    except NoReference as error:
+        verdict = Verdict("unsupported", str(error))
     row = {
         "sweep": sweep,
-        "op": setup.op_name,
-        "backend": subject.name,
+        "op": setup.op.name,
+        "backend": subject.name if setup.op.built_in or subject is setup.subject else "reference",
         "dtype": setup.dtype_name,
         "family": setup.matrix.name if setup.matrix else setup.family,
         "n": setup.size,
@@ -93,6 +97,8 @@ def _judge(setup: Setup, subject: Subject, sweep: str) -> tuple[Row, Errors | No
 def _errors(trial: Trial, outputs: tuple) -> Errors | None:
     """The residual and the forward error of the batch's first matrix."""
     first = (0,) * len(trial.case.batch)
+    if trial.op.structure == "general" and outputs[0].ndim == len(first):  # a number for each item makes one row
+        first = ()
     try:
         return errors(trial.op, tuple(x[first] for x in trial.inputs), tuple(y[first] for y in outputs), trial.options)
     except IndexError:  # pivots out of range, which the verdict will name

@@ -9,6 +9,7 @@ import pandas as pd
 from workbench.backends.claims import Claim
 from workbench.cases.families import Family
 from workbench.core import dtypes
+from workbench.core.precision import Precision
 from workbench.diagnosis.planted import FAULTS
 from workbench.operations import catalogue
 from workbench.operations.operation import Operation
@@ -25,7 +26,8 @@ BATCHES = {"single": "one matrix", "batch": "three", "shared": "three, one share
 
 
 def _inputs(op: Operation) -> list[str]:
-    return [operand.name for operand in op.operands if operand.role == "data"]
+    pairs = zip(op.operands, op.operand_dtypes(dtypes.FLOAT64), strict=True)
+    return [operand.name for operand, kind in pairs if operand.role == "data" and not dtypes.is_integer(kind)]
 
 
 def _where_it_shows(fault: str | None, dtype: str, batch: str) -> tuple[str, str]:
@@ -55,7 +57,7 @@ class GradientPanel(MatrixPanel):
             self._bring_out_fault()
         self._fault_shown = self.controls["fault"].value
         super()._adjust()
-        controls, inputs = self.controls, _inputs(catalogue.find(self.controls["op"].value))
+        controls, inputs = self.controls, _inputs(self._operation(self.controls["op"].value))
         offer(controls["input"], [("the worst", ""), *named(inputs)], "")
         batches = list(BATCHES)[: 3 if len(inputs) > 1 else 2]
         offer(controls["batch"], [(BATCHES[name], name) for name in batches], "batch")
@@ -84,7 +86,7 @@ class GradientPanel(MatrixPanel):
 
 
 def gradient(
-    op: str = "solve",
+    op: Any = "solve",
     *,
     backend: str | None = None,
     forward: Callable | None = None,
@@ -101,10 +103,11 @@ def gradient(
     input: str | None = None,
     fault: str | None = None,
     isolate: bool = True,
+    precision: Precision | None = None,
 ) -> GradientPanel:
     """A gradient against finite differences at each step size, and against the reference rule entry by entry.
 
-    `backend`, `forward`, `vjp`, `arrays`, `supports`, `convention` and `isolate` mean what they do in `verify`.
+    `backend`, `forward`, `vjp`, `arrays`, `supports`, `convention`, `precision` and `isolate` are as in `verify`.
     The matrix is of this `size` and `condition`, or of a named `family`, or is your own `matrix`: an array or a path.
 
     batch: "single" (unless a fault needs more), "batch", or "shared" for a batch that shares its last operand.
@@ -121,7 +124,9 @@ def gradient(
         dtype = suited
     if (batch := batch or batched) not in BATCHES:
         raise ValueError(f"batch must be one of {', '.join(map(repr, BATCHES))}, not {batch!r}")
-    yours = without_defaults(forward=forward, vjp=vjp, arrays=arrays, supports=supports, convention=convention)
+    yours = without_defaults(
+        forward=forward, vjp=vjp, arrays=arrays, supports=supports, convention=convention, precision=precision
+    )
     more = {
         "batch": menu("batch", [batch], batch),
         "input": menu("input", [input or ""], input or ""),

@@ -37,7 +37,7 @@ def examine(setup: Setup, operand: str | None) -> tuple[list[Result], Evidence |
     if name is None or not measured:  # the check ended before it measured anything, and the verdict says why
         return results, None
     variant = next(each.verdict.variant for each in judged if each.operand == name)
-    behind_verdict = measured[variant if isinstance(variant, PartialCall) else None]
+    behind_verdict = measured.get(variant if isinstance(variant, PartialCall) else None) or measured[None]
     with setup.arithmetic():
         return results, gather(behind_verdict, name, backend.cholesky_gradient, _fault_is_idle(setup, record))
 

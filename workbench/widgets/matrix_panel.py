@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench import backends
 from workbench.backends.claims import Claim
-from workbench.cases.families import Family, families_for
+from workbench.cases.families import Family, families_of
 from workbench.core import dtypes
 from workbench.core.arguments import integer
 from workbench.operations import catalogue
@@ -30,10 +30,12 @@ from workbench.widgets.subject import (
     condition_label,
     conditions,
     supported_size,
+    takes_long_rows,
     usable_here,
 )
 
 SIZES = (1, 2, 3, 4, 5, 6, 8, 12, 16, 17, 24, 32, 33, 48, 64, 96, 128)
+LONG_ROWS = (129, 256, 257, 1024, 1025)
 OWN = "your matrix"
 
 
@@ -55,7 +57,9 @@ class MatrixPanel(Panel):
         self._yours = yours
         has_code = bool({"forward", "vjp"} & set(self._yours))
         if self._yours and not has_code:
-            raise ValueError("arrays, supports and convention describe your own code: give forward= or vjp= too")
+            raise ValueError("arrays, supports, convention and precision describe your own code: give forward= or vjp=")
+        if not operation.built_in and (not has_code or backend not in (None, YOURS)):
+            raise ValueError(f"no backend of ours has {operation.name}: give your own code as forward= or vjp=")
         if has_code:
             Subject(YOURS, self._yours).backend(operation)  # now, so that a wrong signature raises
         self._supports = self._yours.get("supports")
@@ -63,13 +67,15 @@ class MatrixPanel(Panel):
         self._check(operation, kind, family, condition, matrix)
         self._source = None if matrix is None else OwnMatrix.given(matrix)
         self._uploads: list[TemporaryDirectory] = []
-        self._size, self._condition = supported_size(integer("size", size, least=1), self._supports), float(condition)
+        self._size = supported_size(integer("size", size, least=1), operation, self._supports)
+        self._condition = float(condition)
 
         backend = backend or (YOURS if has_code else backends.for_kernels())
         if not (has_code and backend == YOURS):
             backends.backend_class(backend)
         names = [operation.name] if has_code else [each.name for each in catalogue.operations() if each.operands]
         family = OWN if self._source else family or (CONDITIONED if operation.can_fail else "random")
+        runners = [*[YOURS] * has_code, *(usable_here() if operation.built_in else []), backend]
         self.upload = ipywidgets.FileUpload(
             description="Upload a matrix",
             tooltip="Matrix Market, .npy, .npz, .mat, CSV, TSV or plain text",
@@ -78,14 +84,14 @@ class MatrixPanel(Panel):
         self.upload.observe(self._on_upload, "value")
         controls = {
             "op": menu("operation", names, operation.name),
-            "backend": menu("backend", list(dict.fromkeys([*[YOURS] * has_code, *usable_here(), backend])), backend),
+            "backend": menu("backend", list(dict.fromkeys(runners)), backend),
             "dtype": menu("dtype", [kind.name], kind.name),
             "family": menu("family", [family], family),
             "size": slider("order n", [("", self._size)], self._size),
             "condition": slider("condition", [("", self._condition)], self._condition),
             **more_controls,
         }
-        super().__init__(controls, self._yours, isolate, self.upload)
+        super().__init__(operation, controls, self._yours, isolate, self.upload)
 
     @property
     def report(self) -> Report:
@@ -101,7 +107,7 @@ class MatrixPanel(Panel):
         return not family.broken
 
     def _families(self, op: Operation, dtype: np.dtype) -> list[str]:
-        names = [name for name, family in families_for(op.structure, dtype).items() if self._suits(family)]
+        names = [name for name, family in families_of(op, dtype).items() if self._suits(family)]
         # The condition slider stands in for the families of one condition, and a solver's "random" is one of those.
         redundant = ("condition-", "poisoned", "random") if op.can_fail else ("poisoned",)
         return [CONDITIONED] * op.can_fail + [name for name in names if not name.startswith(redundant)]
@@ -120,7 +126,7 @@ class MatrixPanel(Panel):
 
     def _adjust(self) -> None:
         controls = self.controls
-        op = catalogue.find(controls["op"].value)
+        op = self._operation(controls["op"].value)
         taken = [each.name for each in self._dtypes(op)]
         offer(controls["dtype"], named(taken), taken[0])
         dtype = dtypes.parse(controls["dtype"].value)
@@ -129,8 +135,10 @@ class MatrixPanel(Panel):
         offer(controls["family"], named(families) + own, families[0])
         family = controls["family"].value
 
-        orders = sorted({supported_size(n, self._supports) for n in (*SIZES, self._size)})
-        known = families_for(op.structure, dtype).get(family)
+        orders = sorted(
+            {supported_size(n, op, self._supports) for n in (*SIZES, *LONG_ROWS * takes_long_rows(op), self._size)}
+        )
+        known = families_of(op, dtype).get(family)
         sizes = [n for n in orders if known is None or n <= known.largest] or orders[:1]
         offer(controls["size"], [(str(n), n) for n in sizes], sizes[-1])
         controls["size"].disabled = family == OWN
@@ -176,5 +184,12 @@ class MatrixPanel(Panel):
         family, condition = settings.get("family", CONDITIONED), settings.get("condition", math.nan)
         job.progress(0, "Running… A kernel's first use compiles it.")
         return Setup(
-            settings["op"], subject, settings["dtype"], size, family, condition, matrix, settings.get("batch", "single")
+            self._operation(settings["op"]),
+            subject,
+            settings["dtype"],
+            size,
+            family,
+            condition,
+            matrix,
+            settings.get("batch", "single"),
         )

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import ipywidgets
 import pandas as pd
 
+from workbench.operations import catalogue
+from workbench.operations.operation import Operation
 from workbench.reports.report import Report
 from workbench.reports.views import markup
 from workbench.reports.wording import printable
@@ -36,9 +38,11 @@ class Panel(ipywidgets.VBox):
     controls: dict[str, Any]
     """The widget for each argument, by the argument's name. Setting its `value` starts a run."""
 
-    def __init__(self, controls: Mapping[str, Any], yours: Mapping[str, Any], isolate: bool, *extras: Any) -> None:
-        self.controls, self._isolate = dict(controls), isolate
-        self._functions = [yours[role] for role in ("forward", "vjp") if role in yours]
+    def __init__(
+        self, op: Operation, controls: Mapping[str, Any], yours: Mapping[str, Any], isolate: bool, *extras: Any
+    ) -> None:
+        self.controls, self._isolate, self._opened_on = dict(controls), isolate, op
+        self._functions = [*(yours[role] for role in ("forward", "vjp") if role in yours), *op.functions]
         if refused := [function for function in self._functions if not callable(function)]:
             raise TypeError(f"forward and vjp must be functions, not {type(refused[0]).__name__}")
         self._lock, self._adjusting = threading.RLock(), False
@@ -62,6 +66,10 @@ class Panel(ipywidgets.VBox):
         for control in self.controls.values():
             control.observe(self._on_change, "value")
         self._on_change()
+
+    def _operation(self, name: str) -> Operation:
+        """A panel keeps the record that it was opened on, even if the name is defined anew."""
+        return self._opened_on if name == self._opened_on.name else catalogue.find(name)
 
     # What a kind of panel supplies
 

@@ -3,7 +3,7 @@
 import dataclasses
 import importlib.util
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from workbench import backends
 from workbench.backends import Backend
-from workbench.backends.claims import Convention, Supports
+from workbench.backends.claims import Claim, Convention, Supports
 from workbench.backends.user.backend import UserBackend
 from workbench.cases.case import Case
 from workbench.cases.scope import Scope
@@ -24,7 +24,6 @@ from workbench.core.arrays import Shape, each, to_numpy
 from workbench.diagnosis.planted import FAULTS
 from workbench.frameworks.cupy import has_driver
 from workbench.frameworks.libraries import FRAMEWORKS
-from workbench.operations import catalogue
 from workbench.operations.operation import Operation
 from workbench.reports.report import Report
 from workbench.reports.wording import one_line, power_of_ten
@@ -55,12 +54,20 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def supported_size(size: int, supports: Supports | None) -> int:
-    """The order nearest to `size` that the user's function takes: rounded up to its multiple, within its largest."""
-    step, most = (supports.multiple_of, supports.max_size) if supports else (1, None)
-    if isinstance(step, Mapping) or isinstance(most, Mapping):
-        return size  # each axis is fitted by itself, when the case is made
-    return step * max(min(-(-size // step), (most or size + step) // step), 1)
+def supported_size(size: int, op: Operation, supports: Supports | None) -> int:
+    """The order nearest to `size` that the user's function takes: rounded up to its multiple, within its largest.
+
+    Each axis is fitted by itself. The order is that of the axis which needed least rounding, so it makes the same case.
+    """
+    scope = Scope(op, Claim(op, supports))
+    fitted = scope.dimensions((size,) * 3)
+    own = [fitted[place] for place in op.axes(scope.defaults).values()][: 1 if op.square else None] or [size]
+    return min((n for n in own if n >= size), default=max(own))
+
+
+def takes_long_rows(op: Operation) -> bool:
+    """Whether an order of a thousand is quick to check: with one axis to an item, it makes no matrix."""
+    return op.structure == "general" and all(operand.rank in (0, 1) for operand in op.operands)
 
 
 def conditions(dtype: np.dtype) -> list[float]:
@@ -136,7 +143,7 @@ class Subject:
 
         def right(inputs: tuple, outputs: tuple, cotangents: tuple, **options: Any) -> tuple:
             # A backend trusts its pivots, and the search for a cause tries 1-based ones.
-            pivots = [x for x in (*inputs, *outputs) if dtypes.is_integer(x.dtype)]
+            pivots = [x for x in (*inputs, *outputs) if op.can_fail and dtypes.is_integer(x.dtype)]
             if any(((x < 0) | (x >= inputs[0].shape[-1])).any() for x in pivots):
                 raise ValueError("a pivot is out of range")
             needs = tuple(not dtypes.is_integer(x.dtype) for x in inputs)
@@ -148,6 +155,7 @@ class Subject:
         if self.name == YOURS:  # it is asked for no more than the function under it takes
             scope = Scope(op, sound.claim(op))
             arguments["supports"] = dataclasses.replace(scope.supports, options=scope.values or None)
+            arguments["precision"] = sound.precision
         if sound.cholesky_gradient != "hermitian":
             arguments["convention"] = Convention(cholesky_gradient=sound.cholesky_gradient)
         return arguments
@@ -160,7 +168,7 @@ class Subject:
 class Setup:
     """One experiment: the code under test, and the operation and the matrix that it is given."""
 
-    op_name: str
+    op: Operation
     subject: Subject
     dtype_name: str
     size: int
@@ -169,10 +177,6 @@ class Setup:
     matrix: OwnMatrix | None = None
     batch: str = "single"
     """One of "single", "batch" and "shared", which is a batch that shares its last operand."""
-
-    @property
-    def op(self) -> Operation:
-        return catalogue.find(self.op_name)
 
     @property
     def dtype(self) -> np.dtype:
@@ -184,8 +188,12 @@ class Setup:
             which = f"{self.matrix.name} ({'×'.join(map(str, self.matrix.shape))})"
         else:
             kind = f"condition {condition_label(self.condition)}" if self.family == CONDITIONED else self.family
-            which = f"n = {self.size}, {kind}"
-        return ", ".join(filter(None, [self.op_name, self.dtype_name, which, self.subject.fault]))
+            case = self.case()
+            sizes = self.op.sizes(case.shapes, case.options)
+            # A claim may have fitted each axis to another size.
+            named = sizes if len(set(sizes.values())) > 1 else {"n": self.size}
+            which = ", ".join([*(f"{axis} = {size}" for axis, size in named.items()), kind])
+        return ", ".join(filter(None, [self.op.name, self.dtype_name, which, self.subject.fault]))
 
     @cached_property
     def scope(self) -> Scope:
@@ -199,8 +207,10 @@ class Setup:
         required = op.required_operands
         count = min((count for count in scope.counts if count >= required), default=required)
         dimensions = scope.dimensions((self.size,) * 3)
-        cores = op.core_shapes(*dimensions, op.parse_options(scope.defaults, self.dtype))[:count]
-        batch = () if self.batch == "single" else (BATCH,)
+        cores = op.cores(dimensions, op.parse_options(scope.defaults, self.dtype))[:count]
+        batch: Shape = () if self.batch == "single" else (BATCH,)
+        if not op.axes(op.defaults) and scope.supports.batch:  # it has no size of its own, so the batch gets it
+            batch += (self.size,)
         batches = [batch] * count if self.batch != "shared" else [batch] * (count - 1) + [()]
         shapes = tuple(leading + core for leading, core in zip(batches, cores, strict=True))
         family = self.family
@@ -226,7 +236,7 @@ class Setup:
             {"matrices": [self.matrix.source]} if self.matrix else {"cases": self.case().id, "sizes": 1}
         )
         arguments: dict[str, Any] = chosen | self.subject.arguments(self.op)
-        report = verify(self.op_name, dtypes=self.dtype_name, checks=check, isolate=False, **arguments)
+        report = verify(self.op, dtypes=self.dtype_name, checks=check, isolate=False, **arguments)
         if fault := self.subject.fault:
             sound = self.subject.without_fault().backend(self.op)
             report.provenance["backend"] = f"{sound.name}: {sound.description}"

@@ -8,10 +8,12 @@ import pandas as pd
 
 from workbench.core import dtypes
 from workbench.core.arguments import integer, listed
+from workbench.core.precision import Precision
 from workbench.operations import catalogue
+from workbench.operations.operation import Operation
 from workbench.reports.views import markup
 from workbench.reports.wording import listed as in_words
-from workbench.timing.benchmark import SIZES
+from workbench.timing.benchmark import SIZES, default_dtype
 from workbench.timing.table import machine
 from workbench.widgets.controls import menu, named, offer
 from workbench.widgets.job import Job
@@ -27,13 +29,19 @@ class ThroughputPanel(Panel):
     name = "throughput"
 
     def __init__(
-        self, chosen: dict[str, Any], fixed: dict[str, Any], sizes: list[int], batches: list[int], isolate: bool
+        self,
+        op: Operation,
+        chosen: dict[str, Any],
+        fixed: dict[str, Any],
+        sizes: list[int],
+        batches: list[int],
+        isolate: bool,
     ) -> None:
         self._fixed, self._sizes, self._batches = fixed, sizes, batches
         self._timed: dict[tuple, pd.DataFrame] = {}
         """The timings so far, kept so that another peer, size or batch costs only those that are new."""
         yours = "forward" in fixed or "vjp" in fixed
-        names = [chosen["op"]] if yours else [op.name for op in catalogue.operations()]
+        names = [op.name] if yours or not op.built_in else [each.name for each in catalogue.operations()]
         controls = {
             "op": menu("operation", names, chosen["op"], "16em"),
             "dtype": menu("dtype", [chosen["dtype"]], chosen["dtype"], "16em"),
@@ -41,14 +49,14 @@ class ThroughputPanel(Panel):
             "batch": menu("batch", [(f"{count:,}", count) for count in batches], chosen["batch"], "13em"),
             "peer": menu("peer", list(dict.fromkeys([FASTEST, chosen["peer"]])), chosen["peer"], "14em"),
         }
-        super().__init__(controls, fixed, isolate)
+        super().__init__(op, controls, fixed, isolate)
 
     def run(self) -> None:
         self._timed = {}
         super().run()
 
     def _adjust(self) -> None:
-        taken = [dtype.name for dtype in catalogue.find(self.controls["op"].value).dtypes]
+        taken = [dtype.name for dtype in self._operation(self.controls["op"].value).dtypes]
         offer(self.controls["dtype"], named(taken), taken[0])
 
     def _settings(self) -> dict[str, Any]:
@@ -63,7 +71,7 @@ class ThroughputPanel(Panel):
         for done, (n, count) in enumerate(cells):
             if (key := (op, dtype, n, count)) not in timed:
                 job.progress(done / len(cells), f"Checking, then timing, {count:,} matrices of {n}×{n}…")
-                timed[key] = job.step(time_cell, op, dtype, n, count, self._fixed)
+                timed[key] = job.step(time_cell, self._operation(op), dtype, n, count, self._fixed)
             parts.append(timed[key])
         peer = None if settings["peer"] == FASTEST else settings["peer"]
         frame = _with_speedups(pd.concat(parts, ignore_index=True), peer)
@@ -112,7 +120,7 @@ def _details(frame: pd.DataFrame) -> str:
 
 
 def throughput(
-    op: str = "solve",
+    op: Any = "solve",
     *,
     backends: str | Sequence[str] | None = None,
     forward: Callable | None = None,
@@ -125,13 +133,16 @@ def throughput(
     sizes: Sequence[int] = SIZES,
     batches: Sequence[int] = BATCHES,
     isolate: bool = True,
+    precision: Precision | None = None,
 ) -> ThroughputPanel:
     """Backends against size and batch, forward and backward, with their speed-up over a peer and the roofline.
 
-    `backends`, `forward`, `vjp` and `arrays` mean what they do in `benchmark`. All the `sizes` are timed at one
-    `batch`, and all the `batches` at one `size`. `peer` is a backend, or "fastest" for the fastest of the others.
+    `backends`, `forward`, `vjp`, `arrays` and `precision` mean what they do in `benchmark`. All the `sizes` are timed
+    at one `batch`, and all the `batches` at one `size`. `peer` is a backend, or "fastest" for the fastest other.
     """
     operation, kind = catalogue.find(op), dtypes.parse(dtype)
+    if kind == dtypes.FLOAT64:
+        kind = default_dtype(operation)
     if kind not in operation.dtypes:
         raise ValueError(f"{operation.name} takes {dtypes.names(operation.dtypes)}, not {kind}")
     orders = sorted({integer("each size", n, least=1) for n in [*sizes, *(listed("size", size) or [])]})
@@ -140,5 +151,5 @@ def throughput(
         raise ValueError("sizes and batches must each hold at least one number")
     size, batch = size or orders[(len(orders) - 1) // 2], batch or counts[-1]
     chosen = {"op": operation.name, "dtype": kind.name, "size": size, "batch": batch, "peer": peer}
-    fixed = without_defaults(backends=backends, forward=forward, vjp=vjp, arrays=arrays)
-    return ThroughputPanel(chosen, fixed, orders, counts, isolate)
+    fixed = without_defaults(backends=backends, forward=forward, vjp=vjp, arrays=arrays, precision=precision)
+    return ThroughputPanel(operation, chosen, fixed, orders, counts, isolate)

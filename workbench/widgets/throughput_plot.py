@@ -78,9 +78,10 @@ def _speedups(axes: Axes, rows: pd.DataFrame, peer: str | None, styles: dict[str
 
 
 def _roofline(axes: Axes, rows: pd.DataFrame, rooflines: dict[str, dict[str, float]], styles: dict[str, Style]) -> None:
-    rows = rows[rows["flop_per_byte"] > 0]
+    uncounted, rows = rows["flop_per_byte"].isna().any(), rows[rows["flop_per_byte"] > 0]
     if rows.empty:
-        drawing.remark(axes, "it does no arithmetic,\nand is bound by memory")
+        words = "its arithmetic\nis not known" if uncounted else "it does no arithmetic,\nand is bound by memory"
+        drawing.remark(axes, words)
         return
     _lines(axes, rows, "flop_per_byte", "gflop_per_s", styles)
     precision = "float64" if rows["dtype"].iloc[0] in ("float64", "complex128") else "float32"

@@ -36,7 +36,7 @@ class UserBackend(ForeignBackend):
         require_kind("precision", precision, Precision, "a wb.Precision(...)")
         require_kind("supports", supports, Supports, "a wb.Supports(...)")
         require_kind("convention", convention, Convention, "a wb.Convention(...)")
-        if vjp is not None and not op.operands:
+        if vjp is not None and not (op.operands and op.differentiable):
             raise ValueError(f"{op.name} has no gradient, so there is no vjp to check")
         self._forward = None if forward is None else signatures.forward_signature(forward, op)
         self._vjp = None if vjp is None else signatures.vjp_signature(vjp, list(op.options))
@@ -51,7 +51,7 @@ class UserBackend(ForeignBackend):
         self._named = {role: name_of(f) for role, f in (("forward", forward), ("vjp", vjp)) if f is not None}
         names = [f"{role} ({name})" if name != "..." else role for role, name in self._named.items()]
         self.description = f"your {' and '.join(names)}, on {arrays} arrays"
-        self.functions = [function for function in (forward, vjp) if function is not None]
+        self.functions = [function for function in (forward, vjp) if function is not None] + list(op.functions)
         self._claim = self._find_claim(op)
 
     def _find_claim(self, op: Operation) -> Claim:
@@ -138,14 +138,15 @@ class UserBackend(ForeignBackend):
         return None if self.arrays == "numpy" else self.library.device
 
     def notes(self, operations: Collection[str]) -> list[str]:
-        notes = [f"Judged on what it claims: {self.supports!r}."] if self.supports else []
+        notes = self._claim.op.notes()
+        notes += [f"Judged on what it claims: {self.supports!r}."] if self.supports else []
         notes += [f"Its convention: {self.convention!r}."] if self._given_convention else []
         signature, claimed = self._forward or self._vjp, (self.supports and self.supports.options) or {}
         if signature and (
             left := [name for name in self._claim.op.options if name not in (*signature.options, *claimed)]
         ):
             notes.append(f"It has no parameter for {', '.join(left)}, so only the default was tried.")
-        if "gradient" not in self.checks and self._claim.op.operands:
+        if "gradient" not in self.checks and self._claim.op.operands and self._claim.op.differentiable:
             notes.append("No vjp was given, so the gradient was not checked.")
         if "forward" not in self.checks:
             notes.append("No forward was given, so the vjp got the reference's outputs.")

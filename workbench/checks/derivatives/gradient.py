@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.cases.draw import Draw
+from workbench.checks.derivatives.comparison import limits_for
 from workbench.checks.derivatives.forms import judge_form
-from workbench.checks.derivatives.judge import FINITE_DIFFERENCES, Discrepancy, Limits, judge
+from workbench.checks.derivatives.general import GeneralCheck
+from workbench.checks.derivatives.judge import FINITE_DIFFERENCES, REFERENCE_RULE, Discrepancy, Limits, judge
 from workbench.checks.derivatives.references import Estimate, References
 from workbench.checks.fitting import Entries, fit
 from workbench.checks.symptoms import BrokenRule, WrongEntry, WrongGradient, as_index
@@ -21,7 +23,6 @@ from workbench.operations.ratios import hermitian_part
 LIMITS = Limits(ratio=10, coarsest=0.01, linear_up_to=0.1)
 HALF_LIMITS = Limits(ratio=2, coarsest=0.1, linear_up_to=0.3)
 """A half type's error is a rounding or two of its own, and ten of those would hide almost anything."""
-REFERENCE_RULE = "the reference rule"
 PARTIAL_CALLS_UP_TO = 200
 """The size of the first operand, up to which `needs` and None cotangents are tried too."""
 
@@ -54,6 +55,8 @@ class Record:
 
 def check_gradients(trial: Trial, outputs: tuple, record: Record | None = None) -> dict[int, Verdict]:
     """A verdict for each floating input, by its place. The `record` is filled in, if one is given."""
+    if trial.op.structure == "general":
+        return _check_general(trial, outputs, record)
     rng = trial.case.rng("gradient")
     cotangents = _draw_cotangents(trial, outputs, rng)
     attempts = list(_attempts(trial, outputs, cotangents))
@@ -80,6 +83,27 @@ def check_gradients(trial: Trial, outputs: tuple, record: Record | None = None) 
             verdicts[place] = _judge_input(trial, references, place, candidates, chosen if sampled else None, record)
         except EarlyVerdict as early:
             verdicts[place] = early.verdict
+    return verdicts
+
+
+def _check_general(trial: Trial, outputs: tuple, record: Record | None) -> dict[int, Verdict]:
+    """The allowances of `References` suit smooth functions of matrices, so any other is judged as by `gradcheck`."""
+    check = GeneralCheck(trial, outputs)
+    (_, plain), *others = _attempts(trial, outputs, check.loss.cotangents)
+    verdicts = {}
+    for place in np.flatnonzero(check.needs).tolist():
+        partial = [(how, gradients[place]) for how, gradients in others if how and gradients[place] is not None]
+        verdicts[place] = check.verdict(place, partial)
+    if record is not None:
+        record.outputs, record.cotangents, record.gradients = outputs, check.loss.cotangents, plain
+        rng, limits = trial.case.rng("gradient"), limits_for(check.loss)
+        references = References(trial.op, trial.options, trial.inputs, outputs, record.cotangents, rng)
+        for place, allowances in check.entry_allowances.items():
+            estimate = references.estimate(place, per_item(np.maximum, allowances, trial.batches[place]))
+            got = lift(plain[place])
+            record.measurements.append(
+                Measurement(place, None, plain[place], got, estimate, *_weigh(got, estimate, limits), limits, None)
+            )
     return verdicts
 
 

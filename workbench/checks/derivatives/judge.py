@@ -13,6 +13,7 @@ from workbench.checks.verdict import Cause, Verdict
 from workbench.operations.ratios import quotient
 
 FINITE_DIFFERENCES = "finite differences"
+REFERENCE_RULE = "the reference rule"
 
 
 class Limits(NamedTuple):

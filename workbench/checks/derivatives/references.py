@@ -97,7 +97,8 @@ class References:
         few = any(prod(x.shape[len(batch) :]) < FEW_ENTRIES for x, batch in zip(inputs, self.batches, strict=True))
         self.draws = 6 if few else 3
 
-    def estimate(self, place: int) -> Estimate:
+    def estimate(self, place: int, allowance: np.ndarray | None = None) -> Estimate:
+        """`allowance` is for one that has been measured in another way."""
         x, batch = self.inputs[place], self.batches[place]
         direction = self.op.admissible_step(place, x, Draw(self.rng, x.dtype).normal(x.shape))
         direction = direction / _spread(np.sqrt(per_item(np.add, abs(direction) ** 2, batch)), x)
@@ -106,7 +107,7 @@ class References:
             self.gradients[place],
             direction,
             self._slope(place, direction, size),
-            self._allowance(place, size),
+            self._allowance(place, size) if allowance is None else allowance,
             size,
         )
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.cli.console import EXIT_STATUS, show
-from workbench.cli.loading import load_object
+from workbench.cli.loading import load_object, load_operations
 from workbench.core import dtypes
 from workbench.reports.wording import printable
 from workbench.timing import contenders, table
@@ -26,11 +26,17 @@ def register(commands: Any) -> None:
     )
     command.set_defaults(run=run)
     add = command.add_argument
-    add("ops", nargs="*", metavar="OP", help=f"default: {' '.join(USUAL_OPS)}")
+    add(
+        "ops",
+        nargs="*",
+        metavar="OP",
+        help=f"a name, or pkg:name for one made by wb.define; default: {' '.join(USUAL_OPS)}",
+    )
     add("--backend", action="append", metavar="B", help=f"{', '.join(contenders.NAMES)}; default: ours and the peers")
     add("--forward", metavar="pkg:fn", help="your own forward function")
     add("--vjp", metavar="pkg:fn", help="your own VJP")
     add("--arrays", choices=contenders.ARRAYS, default="numpy", help="the arrays that your functions take")
+    add("--precision", metavar="pkg:name", help="a wb.Precision: the arithmetic that yours use")
     add("--pass", action="append", choices=PASSES, dest="passes", help="default: both, or those of your functions")
     add("--dtype", action="append", metavar="D", help=f"{dtypes.names(dtypes.ALL)}; default: float64")
     add("--size", action="append", type=int, metavar="N", help="default: 4, 8, 16 and 32")
@@ -42,7 +48,7 @@ def run(parsed: argparse.Namespace) -> int:
     if (path := parsed.report) and (path.suffix != ".csv" or path.is_dir() or not os.access(path.parent, os.W_OK)):
         raise ValueError(f"--report must name a .csv file in a folder that can be written, not {path}")
     timing = Run(
-        parsed.ops or USUAL_OPS,
+        load_operations(parsed.ops) or USUAL_OPS,
         backends=parsed.backend,
         forward=parsed.forward and load_object(parsed.forward),
         vjp=parsed.vjp and load_object(parsed.vjp),
@@ -51,6 +57,7 @@ def run(parsed: argparse.Namespace) -> int:
         dtypes=parsed.dtype,
         sizes=parsed.size,
         batch=parsed.batch,
+        precision=parsed.precision and load_object(parsed.precision),
     )
     machine = table.machine(timing.machine())
     show(f"{machine}\n\n{table.HEADING}")

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench import backends
 from workbench.cli.console import EXIT_STATUS, INTERRUPTED, show
-from workbench.cli.loading import load_object
+from workbench.cli.loading import load_object, load_operations
 from workbench.core import dtypes
 from workbench.frameworks.libraries import KINDS
 from workbench.reports.saving import RENDERERS, check_destination
@@ -27,7 +27,7 @@ def register(commands: Any) -> None:
     )
     command.set_defaults(run=run)
     add = command.add_argument
-    add("ops", nargs="*", metavar="OP", help="default: all of them")
+    add("ops", nargs="*", metavar="OP", help="a name, or pkg:name for one made by wb.define; default: all of ours")
     add(
         "--backend",
         action="append",
@@ -39,6 +39,7 @@ def register(commands: Any) -> None:
     add("--arrays", choices=KINDS, default="numpy", help="the kind of array that yours take")
     add("--supports", metavar="pkg:name", help="a wb.Supports: what yours accept")
     add("--convention", metavar="pkg:name", help="a wb.Convention: how yours differ from ours")
+    add("--precision", metavar="pkg:name", help="a wb.Precision: the arithmetic that yours use")
     add("--dtype", action="append", metavar="D", help=f"{dtypes.names(dtypes.ALL)}; may be repeated")
     add(
         "--matrix",
@@ -72,11 +73,12 @@ def register(commands: Any) -> None:
 def run(parsed: argparse.Namespace) -> int:
     for path in parsed.report or []:
         check_destination(path)  # so that a bad path is refused before the run
-    references = {name: getattr(parsed, name) for name in ("forward", "vjp", "supports", "convention")}
+    ops = load_operations(parsed.ops)
+    references = {name: getattr(parsed, name) for name in ("forward", "vjp", "supports", "convention", "precision")}
     loaded = {name: load_object(reference) for name, reference in references.items() if reference is not None}
     with _cluster(parsed.scheduler) as executor:
         report = verify(
-            parsed.ops or None,
+            ops or None,
             backend="all" if parsed.backend == ["all"] else parsed.backend,
             arrays=parsed.arrays,
             dtypes=parsed.dtype,
