@@ -1,15 +1,18 @@
 """How many threads a call may use, and running on them."""
 
+import contextlib
 import contextvars
 import functools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from workbench.host.cores import usable_cores
 
 VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+_follows_blas = contextvars.ContextVar("follows_blas", default=True)
 
 
 def allowed_threads() -> int:
@@ -19,8 +22,18 @@ def allowed_threads() -> int:
     """
     settings = (os.environ.get(name, "").partition(",")[0].strip() for name in VARIABLES)
     limits = [int(setting) for setting in settings if setting.isdecimal()]
-    limits += [usable_cores(), *(pool.num_threads for pool in _blas_pools())]
+    limits += [usable_cores(), *(pool.num_threads for pool in _blas_pools() if _follows_blas.get())]
     return min(limit for limit in limits if limit)
+
+
+@contextlib.contextmanager
+def regardless_of_blas() -> Iterator[None]:
+    """Within it, BLAS's count is no limit. `verify` holds that to one, and must still try our threads."""
+    token = _follows_blas.set(False)
+    try:
+        yield
+    finally:
+        _follows_blas.reset(token)
 
 
 def side_by_side(tasks: Sequence[Callable[[], None]]) -> None:
