@@ -1,6 +1,7 @@
 # Each target sets up .venv by itself, with CuPy's toolkit where there is an NVIDIA driver.
 PYTHON ?= python3
 VENV ?= .venv
+SEED ?= 1
 BIN := $(VENV)/bin
 CUDA := $(if $(shell nvidia-smi -L 2>/dev/null | grep -m 1 '^GPU'),cuda)
 comma := ,
@@ -8,7 +9,7 @@ comma := ,
 # A GPU machine may have no network: there, whichever Python has CuPy is used as it is.
 GPU_PYTHON ?= $(shell $(BIN)/python -c 'import cupy, pytest' 2>/dev/null && echo $(BIN)/python || echo $(PYTHON))
 
-.PHONY: report lab test test-slow dev docs benchmark-verdicts torch-operations gpu-check cpu-benchmark gpu-benchmark
+.PHONY: report lab test test-slow dev docs benchmark-verdicts torch-operations mutants cpu-coverage gpu-check cpu-benchmark gpu-benchmark
 
 report: $(VENV)/installed$(CUDA)  ## verify every kernel and gradient, and write report.html
 	$(BIN)/workbench verify --report report.html
@@ -35,6 +36,12 @@ benchmark-verdicts: dev  ## planted faults, beside PyTorch's and JAX's checkers;
 
 torch-operations: dev  ## gradcheck on every operation that PyTorch holds right; needs PyTorch
 	$(BIN)/python -m benchmarks.torch_operations
+
+mutants: dev  ## how many faults, made by rule in kernels/cuda, the default level finds; SEED= draws others
+	$(BIN)/python -m tools.mutants --seed $(SEED) $(MUTANTS_OPTIONS)
+
+cpu-coverage: dev  ## what the full level reaches of the cpu backend; needs g++ and gcov
+	$(BIN)/python -m tools.cpu_coverage
 
 docs: dev  ## rewrite the table in docs/operations.md from the catalogue, and docs/api.md from the docstrings
 	$(BIN)/python -m tools.operations_table

@@ -1,6 +1,5 @@
 """Our .cu kernels, on whichever device: the part that the cuda and emulator backends share."""
 
-import copy
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -46,7 +45,9 @@ class KernelBackend(Backend):
 
     def kernels_for(self, calls: Iterable[Callable[[Backend], object]]) -> list[Kernel]:
         """Returns the kernels that these calls would launch, found by a dry run in which none is compiled or run."""
-        dry_run, recorder = copy.copy(self), _Recorder(self.device)
+        # `copy.copy` would go through `__reduce__`, and so find and ask the compiler again.
+        dry_run, recorder = object.__new__(type(self)), _Recorder(self.device)
+        vars(dry_run).update(vars(self))
         dry_run.device, dry_run.xp = recorder, np
         for call in calls:
             call(dry_run)

@@ -75,19 +75,22 @@ class NativeCompiler(Compiler):
             self._private = tempfile.TemporaryDirectory()
             self.folder = Path(self._private.name)
 
-    def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[Details]]:
-        ((file, settings),) = kernels
-        source = (
-            f'#include "{file}"\n#include "enter.h"\nextern "C" __attribute__((visibility("default")))\n'
-            f"void {ENTRY}(void* arrays, int flags, int threads) {{ enter<WB_RUNNER>(arrays, flags, threads); }}\n"
-        )
+    def flags(self, kernel: Kernel) -> list[str]:
+        settings = kernel.expression
         # Plain loops need -O3 to be vectorised, and known sizes to be unrolled; otherwise it only costs time.
         level = "-O2" if "-DWB_ORDER=0" in settings and "InLanes" in settings else "-O3"
-        flags = [*self._flags, level, *settings.split(), "-I", str(self.sources.absolute())]
+        return [*self._flags, level, *settings.split(), "-I", str(self.sources.absolute())]
+
+    def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[Details]]:
+        (kernel,) = kernels
+        source = (
+            f'#include "{kernel.file}"\n#include "enter.h"\nextern "C" __attribute__((visibility("default")))\n'
+            f"void {ENTRY}(void* arrays, int flags, int threads) {{ enter<WB_RUNNER>(arrays, flags, threads); }}\n"
+        )
         try:
-            return self._cxx.shared_library(source, flags), [{}]
+            return self._cxx.shared_library(source, self.flags(kernel)), [{}]
         except CompilerFailed as failure:
-            summary = f"{self.version} could not compile {file}; backend='scipy' needs no compiler"
+            summary = f"{self.version} could not compile {kernel.file}; backend='scipy' needs no compiler"
             raise KernelError(f"{summary}:\n{str(failure)[:LONGEST_LOG]}") from None
 
 

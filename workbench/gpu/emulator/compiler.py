@@ -51,7 +51,7 @@ class EmulatorCompiler(Compiler):
     def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[Details]]:
         # Kernels are hidden, so that each library keeps its own; the runtime's symbols are found at load time.
         flags = ["-fvisibility=hidden", "-I", str(self.sources), "-I", str(HEADERS)]
-        binary = self._compile(_unit_source(kernels), flags, kernels[0].file)
+        binary = self._compile(unit_source(kernels), flags, kernels[0].file)
         return binary, [{"symbol": f"wb_kernel_{number}"} for number in range(len(kernels))]
 
     def runtime(self) -> Path:
@@ -97,7 +97,7 @@ class CheckedCompiler(EmulatorCompiler):
 
     def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[Details]]:
         flags = ["-DWB_SUPERVISED", "-I", str(self.sources), "-I", str(HEADERS)]
-        outline = Outline(Tokens(preprocess(self.cxx, _unit_source(kernels), flags)))
+        outline = Outline(Tokens(preprocess(self.cxx, unit_source(kernels), flags)))
         details = []
         for number, kernel in enumerate(kernels):
             _namespace, name, *_ = re.findall(r"\w+", kernel.expression)
@@ -122,7 +122,7 @@ def _supervised_flags(cxx: Cxx, checked: bool) -> list[str]:
     return [*_SUPERVISED, *_CHECKED, *sanitizers] if checked else _SUPERVISED
 
 
-def _unit_source(kernels: Sequence[Kernel]) -> str:
+def unit_source(kernels: Sequence[Kernel]) -> str:
     """Returns C++ that exports these kernels of one file as `wb_kernel_0` and so on."""
     lines = [f'#include "{name}"' for name in ("cuda_device.h", "emulator/lean_math.h", *kernels[0].includes)]
     for number, kernel in enumerate(kernels):
