@@ -8,6 +8,7 @@ from workbench.backends.claims import Convention, Supports
 from workbench.core.errors import BackendUnavailable, FactorizationError, KernelFault
 from workbench.core.precision import Precision
 from workbench.files.loading import load_matrix
+from workbench.verification.check import check
 from workbench.verification.define import define
 from workbench.verification.gradcheck import gradcheck
 from workbench.verification.verify import verify
@@ -31,6 +32,7 @@ __all__ = [
     "Waiver",
     "__version__",
     "benchmark",
+    "check",
     "define",
     "gradcheck",
     "load_matrix",

@@ -66,11 +66,14 @@ class WrongValue(NamedTuple):
     relative_error: float
     entry: WrongEntry
     accuracy: float | None = None
+    where: str = ""
+    """Where the wrong entries lie."""
 
     def __str__(self) -> str:
         amount = f" by {self.relative_error:.2g} relative" if np.isfinite(self.relative_error) else ""
         lines = [
             f"output {self.output} differs from the reference's{amount}",
+            *([self.where] if self.where else []),
             str(self.entry),
         ]
         return "\n".join(lines + _suggestion(self.accuracy))
@@ -89,6 +92,8 @@ class NonFinite(NamedTuple):
     first: Index
     unwritten: bool
     """Whether they hold the poison that new arrays are filled with."""
+    where: str = ""
+    """The pattern in which they lie, if there is one."""
 
     @classmethod
     def of(cls, what: str, x: np.ndarray, bad: np.ndarray) -> "NonFinite":
@@ -96,7 +101,8 @@ class NonFinite(NamedTuple):
 
     def __str__(self) -> str:
         state = "were never written, or came from outside an operand" if self.unwritten else "are NaN or infinite"
-        return f"{self.wrong} of {self.total} entries of the {self.what}, the first at {self.first}, {state}"
+        words = f"{self.wrong} of {self.total} entries of the {self.what}, the first at {self.first}, {state}"
+        return f"{words}; {self.where}" if self.where else words
 
 
 class BrokenRule(NamedTuple):

@@ -85,6 +85,8 @@ class Library:
     has_autodiff = False
     marks_arrays = False
     """Whether each of its arrays says if autodiff follows it."""
+    is_immutable = False
+    """Whether no function can write to one of its arrays."""
     conjugates_gradients = False
     """Whether its own complex cotangents and gradients are the conjugates of ours."""
 
@@ -107,6 +109,10 @@ class Library:
     def numpy(self, x: Array) -> np.ndarray:
         """Converts one of the library's arrays to NumPy's. The result may share memory with x."""
         return np.asarray(to_numpy(x))
+
+    def shares_memory(self, x: Array, y: Any) -> bool:
+        """Returns whether y, which may be anything, lies in the memory of x."""
+        return isinstance(y, self.module.ndarray) and bool(self.module.may_share_memory(x, y))
 
     def wait(self, results: Any) -> Any:
         """Returns the results once they are computed, or at least queued on the default stream."""

@@ -34,7 +34,7 @@ class JaxLibrary(Library):
     name = "jax"
     layouts = ("contiguous",)
     uses_default_stream = False
-    has_autodiff = True
+    has_autodiff = is_immutable = True
     conjugates_gradients = True
 
     def __init__(self, like: Array = None, device: DeviceKind | None = None) -> None:

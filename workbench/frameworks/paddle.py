@@ -41,6 +41,11 @@ class PaddleLibrary(Library):
         values = x.numpy()
         return values.view(dtypes.BFLOAT16) if x.dtype == self.module.bfloat16 else values
 
+    def shares_memory(self, x: Array, y: Any) -> bool:
+        if not isinstance(y, self.module.Tensor) or not x.size or not y.size:
+            return False
+        return 0 <= y.data_ptr() - x.data_ptr() < x.size * x.element_size()
+
     def generators(self, arguments: Iterable[Any]) -> list[Generator]:
         return [*super().generators(arguments), Generator(self.module.get_rng_state, self.module.set_rng_state)]
 

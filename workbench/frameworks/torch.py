@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from workbench.core import dtypes
@@ -62,7 +63,13 @@ class TorchLibrary(Library):
         x = self.dense(x)
         if x.dtype == self.module.bfloat16:
             return x.detach().view(self.module.int16).numpy(force=True).view(dtypes.BFLOAT16)
+        if (name := str(x.dtype).removeprefix("torch.")).startswith("float8") and hasattr(ml_dtypes, name):
+            return x.detach().view(self.module.uint8).numpy(force=True).view(getattr(ml_dtypes, name))
         return x.numpy(force=True)
+
+    def shares_memory(self, x: Array, y: Any) -> bool:
+        is_plain = isinstance(y, self.module.Tensor) and not y.is_nested and y.numel() > 0
+        return is_plain and x.untyped_storage().data_ptr() == y.untyped_storage().data_ptr()
 
     @staticmethod
     def node_of(x: Any) -> Node | None:

@@ -8,40 +8,49 @@ from workbench.core.arrays import Shape
 
 
 class Neighbourhoods:
-    """An entry's neighbours are those of its row, along the last axis.
+    """An entry's neighbours are those of its row, along the last axis. A row's peers have inputs of about its size.
 
-    But the last axis of a reduction's result is a batch, in which a large item must not hide a small one. There the
-    neighbours are the entries whose inputs are of about the same size.
+    The last axis of a reduction's result is a batch, in which a large item must not hide a small one. There each entry
+    is a row of its own, and its peers are its neighbours.
     """
 
     def __init__(self, shape: Shape, inputs: Sequence[np.ndarray]) -> None:
-        self._binades: np.ndarray | None = None
-        sizes = [size for x in inputs if (size := _reduced_to(shape, x)) is not None]
-        if sizes and sizes[0].size and not any(x.shape == shape for x in inputs):
-            binades = sum(np.log2(np.maximum(size, np.finfo(float).smallest_normal)) for size in sizes)
-            self._binades = np.ravel(binades - np.min(binades)).astype(int)
+        is_reduced = any(_summed_axes(shape, x.shape) for x in inputs)
+        self._is_batch = not shape or (is_reduced and not any(x.shape == shape for x in inputs))
+        rows = shape if self._is_batch else (*shape[:-1], 1)
+        exponents = np.zeros(rows)
+        for x in inputs:
+            if (axes := _summed_axes(rows, x.shape)) is not None:
+                largest = np.max(abs(x), axis=axes, where=np.isfinite(x), initial=np.finfo(float).smallest_normal)
+                exponents = exponents + np.log2(largest).reshape(rows)
+        self._binades = np.asarray(exponents - exponents.min(initial=np.inf)).astype(int)
 
     def mean(self, sizes: np.ndarray) -> np.ndarray:
         """The mean over each entry's neighbours, in a shape that broadcasts against the result."""
-        if not sizes.ndim or not sizes.size:
+        return self.over_peers(sizes) if self._is_batch else (sizes / max(sizes.shape[-1], 1)).sum(-1, keepdims=True)
+
+    def largest(self, sizes: np.ndarray) -> np.ndarray:
+        """The largest of each row."""
+        return sizes if self._is_batch else sizes.max(-1, keepdims=True, initial=0)
+
+    def over_peers(self, sizes: np.ndarray) -> np.ndarray:
+        """From a number for each row, its mean over the rows whose inputs are in the same binade or the next."""
+        if sizes.size <= 1:
             return sizes
-        if self._binades is None:
-            return (sizes / sizes.shape[-1]).sum(axis=-1, keepdims=True)
+        binades = self._binades.ravel()
         totals, counts = (
-            np.convolve(np.bincount(self._binades, weights), np.ones(3))[self._binades + 1]
+            np.convolve(np.bincount(binades, weights), np.ones(3))[binades + 1]
             for weights in (sizes.ravel() / sizes.size, None)
         )
         return (totals / counts * sizes.size).reshape(sizes.shape)
 
 
-def _reduced_to(shape: Shape, x: np.ndarray) -> np.ndarray | None:
-    """The largest entry of x behind each entry of a result, if the result's shape is that of x less some axes."""
-    wanted, summed = [n for n in shape if n != 1], []
-    for axis, extent in enumerate(x.shape):
+def _summed_axes(result: Shape, operand: Shape) -> tuple[int, ...] | None:
+    """The axes of an operand that a result lacks. None if the result has others, beside those of length one."""
+    wanted, summed = [n for n in result if n != 1], []
+    for axis, extent in enumerate(operand):
         if wanted and extent == wanted[0]:
             wanted.pop(0)
         elif extent != 1:
             summed.append(axis)
-    if wanted or not summed:
-        return None
-    return np.max(abs(x), axis=tuple(summed), where=np.isfinite(x), initial=0).reshape(shape)
+    return None if wanted else tuple(summed)

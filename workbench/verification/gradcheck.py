@@ -1,6 +1,5 @@
 """`gradcheck`: from its arguments to a report."""
 
-import numbers
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -19,11 +18,13 @@ from workbench.checks.verdict import Verdict
 from workbench.core import dtypes
 from workbench.core.arguments import integer, listed, require_kind
 from workbench.core.arrays import cast
+from workbench.core.precision import Precision
 from workbench.frameworks.libraries import as_numpy, as_tuple
 from workbench.reports.report import Report
 from workbench.reports.result import Result
 from workbench.verification import provenance
 from workbench.verification.differentiable import named_places, select
+from workbench.verification.functions import case_of, declarations, relative_accuracy, title_of
 from workbench.verification.orders import Plan, Question, first_order, second_order
 
 QUALIFIERS = {
@@ -50,6 +51,7 @@ def gradcheck(
     order: int = 1,
     cotangents: Any = None,
     accuracy: float | None = None,
+    precision: Precision | None = None,
 ) -> Report:
     """Checks the derivatives of any function at these inputs against finite differences, and returns the report.
 
@@ -69,6 +71,7 @@ def gradcheck(
     order: 2 checks the derivative of the gradient too.
     cotangents: your own, shaped as f's result is. They are tried beside the built-in ones.
     accuracy: the relative error to which f is meant to be right, if it is inexact, as an iterative solver is.
+    precision: the arithmetic that f and its derivatives use, where that is narrower than their inputs' type.
     """
     started = time.monotonic()
     for role, function in (("f", f), ("vjp", vjp)):
@@ -81,12 +84,12 @@ def gradcheck(
         raise TypeError(f"reference must be a function like f, not {type(reference).__name__}")
     if integer("order", order) not in (1, 2):
         raise ValueError(f"order must be 1 or 2, not {order}")
-    if accuracy is not None and not (isinstance(accuracy, numbers.Real) and 0 < accuracy < 1):
-        raise ValueError(f"accuracy is a relative error between 0 and 1, such as 1e-6, not {accuracy!r}")
-    settings = Settings(integer("seed", seed, least=0), reference, float(accuracy or 0))
+    require_kind("precision", precision, Precision, "a wb.Precision(...)")
+    settings = Settings(integer("seed", seed, least=0), reference, relative_accuracy(accuracy), precision=precision)
 
-    given = {"options": options, "structure": structure, "arrays": arrays, "convention": convention}
-    words = [f"{label}={value!r}" for label, value in (given | {"accuracy": accuracy}).items() if value]
+    given: dict[str, Any] = {"options": options, "structure": structure, "arrays": arrays, "convention": convention}
+    given |= {"accuracy": accuracy, "precision": precision}
+    words = [f"{label}={value!r}" for label, value in given.items() if value]
     words += [f"seed={seed}", *(["cotangents=cotangents"] if cotangents is not None else [])]
     words += [f"{role}={name_of(rule)}" for role, rule in (("reference", reference), ("jvp", jvp)) if rule is not None]
     call = f"wb.gradcheck({name_of(f)}, {None if vjp is None else name_of(vjp)}, *inputs, {', '.join(words)}"
@@ -106,9 +109,7 @@ def gradcheck(
             second, named = second_order(subject, plan, loss)
             verdicts |= second
 
-    name = getattr(getattr(f, "func", f), "__name__", type(f).__name__).strip("<>")
-    shown = [x for x, leaf in zip(subject.inputs, subject.leaves, strict=True) if leaf.owner is not None]
-    case = ", ".join(f"{x.dtype} {'×'.join(map(str, x.shape)) or 'scalar'}" for x in shown if isinstance(x, np.ndarray))
+    name, case = title_of(f), case_of(subject)
     shared: dict[str, Any] = {"op": name, "backend": "yours", "case": case, "must_conclude": True}
     results = [_result(named, question, verdict, call, shared, loss.dtype) for question, verdict in verdicts.items()]
     if not places and not unchecked:
@@ -129,14 +130,13 @@ def gradcheck(
 
     rules = {"reverse": "your vjp" if vjp is not None else None, "forward": "your jvp" if jvp is not None else None}
     whose = " and ".join(dict.fromkeys(rules[mode] or f"{subject.library.name}'s autodiff" for mode in chosen))
-    precision = "double" if loss.working_eps < 1e-10 else "single" if loss.working_eps < 1e-4 else "half"
-    against = f"finite differences of {name if reference is None else 'the reference'} in {precision} precision"
+    digits = "double" if loss.working_eps < 1e-10 else "single" if loss.working_eps < 1e-4 else "half"
+    against = f"finite differences of {name if reference is None else 'the reference'} in {digits} precision"
     if order == 2 and any(rules[mode] for mode in chosen):
         remarks.append("A rule has no derivative of its own, so its second order was checked by trying it a step away.")
     if left_out := sum(int((~np.isfinite(y)).sum()) for y in loss.centre):
         remarks.append(f"f is NaN or infinite in {left_out:,} of its outputs' entries, which got no cotangent.")
-    if accuracy:
-        remarks.append(f"f was taken to be right to a relative error of {accuracy:g} only.")
+    remarks += declarations(precision, accuracy)
     facts = {"backend": f"{whose}, against {against}"} | provenance.of_run(started, seed=seed)
     return Report(results, facts, list(dict.fromkeys(notes + remarks)))
 

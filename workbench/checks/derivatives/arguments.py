@@ -80,7 +80,7 @@ def held(name: str, x: Any) -> Any:
     return array
 
 
-def input_names(f: Callable[..., Any], count: int, options: Mapping[str, Any]) -> list[str]:
+def input_names(f: Callable[..., Any], count: int, options: Mapping[str, Any], usage: str) -> list[str]:
     """The names that f gives its inputs. Raises TypeError if it cannot be called with so many, and these options."""
     names = [f"input {place}" for place in range(count)]
     try:
@@ -90,6 +90,6 @@ def input_names(f: Callable[..., Any], count: int, options: Mapping[str, Any]) -
     try:
         signature.bind(*names, **options)
     except TypeError as error:
-        raise TypeError(f"f{signature} cannot take these {count} inputs and options ({error}): call {CALL}") from None
+        raise TypeError(f"f{signature} cannot take these {count} inputs and options ({error}): call {usage}") from None
     own = [parameter.name for parameter in signature.parameters.values() if parameter.kind in signatures.POSITIONAL]
     return own[:count] + names[len(own) :]

@@ -7,7 +7,6 @@ from workbench.checks.derivatives.ladder import norm
 from workbench.checks.derivatives.loss import coordinates
 from workbench.checks.derivatives.numerical import SHORT_SUM, NumericalDerivative, Sample, over_rows
 from workbench.checks.verdict import EarlyVerdict
-from workbench.core import dtypes
 from workbench.core.arrays import cast, lift
 
 
@@ -62,11 +61,7 @@ class ForwardComparison(Comparison):
         """Here the long sums run over the input."""
         numerical = self.numerical
         terms = numerical.x.size / sum(y.size for y in numerical.loss.centre)
-        growth = (
-            numerical.growth()
-            if numerical.loss.dtype in dtypes.HALF
-            else max(numerical.growth(), (terms / SHORT_SUM) ** 0.5)
-        )
+        growth = max(numerical.growth(), (terms / SHORT_SUM) ** 0.5 if numerical.loss.sums_grow else 1)
         errors = sample.slopes.finest_error if finest else sample.slopes.error
         return over_rows(errors) + numerical.rounding(self.own_size, growth)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.cases.layouts import arrange
-from workbench.checks.derivatives.arguments import Leaf, held, input_names, is_array, is_floating, is_key
+from workbench.checks.derivatives.arguments import CALL, Leaf, held, input_names, is_array, is_floating, is_key
 from workbench.frameworks.base import Captured, Library, Surroundings
 from workbench.frameworks.libraries import as_numpy, as_tuple, kind_of, library_class
 from workbench.frameworks.reachable import is_inexact_array, reachable
@@ -23,11 +23,15 @@ class FlatFunction:
     the same random numbers, and leaves the user's models as they were.
     """
 
+    usage = CALL
+    """How the public function is called, for the message of a call that does not fit."""
+
     def __init__(
         self, f: Callable[..., Any], inputs: Sequence[Any], options: Mapping[str, Any], arrays: str | None
     ) -> None:
         self.options = dict(options)
-        self._trees = [Tree(x, name) for name, x in zip(input_names(f, len(inputs), options), inputs, strict=True)]
+        names = input_names(f, len(inputs), options, self.usage)
+        self._trees = [Tree(x, name) for name, x in zip(names, inputs, strict=True)]
         self._f, self.output_tree = Tree(f, "f"), Tree(())
         given: list[tuple] = [(owner, *leaf) for owner, tree in enumerate(self._trees) for leaf in tree.leaves]
         given += [(None, *leaf) for leaf in self._f.leaves]
@@ -50,6 +54,14 @@ class FlatFunction:
             self.leaves.append(Leaf(name, None, is_constant=name in self.captured.constants))
             self.inputs += (held(name, x),)
             self._tensors.append(x)
+        floating = [place for place, x in enumerate(self.inputs) if is_floating(x)]
+        self.operands = [place for place in floating if not self.leaves[place].is_number] or floating
+        """The leaves that rounding may touch. A Python number beside arrays is a setting, such as an exponent."""
+
+    def with_operands(self, operands: Sequence[np.ndarray]) -> list[Any]:
+        """The inputs, with these arrays in the places of the `operands`."""
+        by_place = dict(zip(self.operands, operands, strict=True))
+        return [by_place.get(place, x) for place, x in enumerate(self.inputs)]
 
     def _capture(self, surroundings: Surroundings) -> None:
         """If f cannot be run on plain copies, they are made more like what the user gave."""

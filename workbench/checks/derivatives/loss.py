@@ -14,11 +14,14 @@ from workbench.checks.derivatives.subject import Subject
 from workbench.checks.fitting import significant_bits
 from workbench.core import dtypes
 from workbench.core.arrays import cast, lift
+from workbench.core.precision import Arithmetic, Precision
 
 UNEXPLAINED = 1000
 """No algorithm that is worth checking errs by this many times what rounding its input would do."""
 TINY_STEP = 2.0**-20
 """A relative step that single precision still notices, and that leaves separate eigenvalues apart."""
+STAIRCASE = 0.1
+"""Over a step below its rounding, a smooth function's second difference is far less than this share of its first."""
 SAME_FUNCTION = 0.3
 """How far f in double precision may be from f as given. Further, and it may be misreading its input."""
 
@@ -39,6 +42,7 @@ class Settings(NamedTuple):
     freedom: Freedom = Freedom()
     real: bool = False
     """Whether the cotangents are kept real."""
+    precision: Precision | None = None
 
 
 class Loss:
@@ -59,6 +63,7 @@ class Loss:
         self.dtype = max(
             (x.dtype for x in (*arrays, *self.of_floating(self.outputs)) if is_floating(x)), key=dtypes.eps
         )
+        self.arithmetic = Arithmetic.of(settings.precision, self.dtype)
         weights = self._draw_cotangents(settings.real) if cotangents is None else cotangents
         self.point = tuple(lift(x) if is_floating(x) else x for x in inputs)
         self.lifted = True
@@ -72,7 +77,7 @@ class Loss:
         self._rows: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self.all_finite = all(np.isfinite(y).all() for y in (*self.centre, *self.given))
         self.working_eps = self._working_eps()
-        self.eps = max(dtypes.eps(self.dtype), self.working_eps, settings.accuracy)
+        self.eps = max(dtypes.eps(self.dtype), self.working_eps, self.arithmetic.eps, settings.accuracy)
 
     def of_floating(self, outputs: Sequence[Any]) -> list[Any]:
         """The entries for the outputs that have a cotangent."""
@@ -140,7 +145,7 @@ class Loss:
 
     def _is_another_function(self, lifted: list[np.ndarray]) -> bool:
         """Whether f differs in double precision by far more than rounding explains, as if it drew other numbers."""
-        eps = dtypes.eps(self.dtype)
+        eps = max(dtypes.eps(self.dtype), self.arithmetic.eps)
         gaps = [rms(y - z).item() for y, z in zip(lifted, self.given, strict=True)]
         if all(gap <= UNEXPLAINED * eps * rms(z) for gap, z in zip(gaps, self.given, strict=True)):
             return False
@@ -169,8 +174,8 @@ class Loss:
 
     def _working_eps(self) -> float:
         """A function may take and return float64, yet compute in less: then its results have few digits."""
-        if not self.lifted:
-            return dtypes.eps(self.dtype)
+        if not self.lifted or (self.reference is None and self._rounds_as_declared()):
+            return max(dtypes.eps(self.dtype), self.arithmetic.eps)
         nearby = [
             np.asarray(x * (1 + 2.0**-30 * self.rng.uniform(0.5, 1))) if is_floating(x) else x for x in self.point
         ]
@@ -185,6 +190,25 @@ class Loss:
         return next(
             (dtypes.eps(kind) for most, kind in _BY_BITS if most - 2 <= bits <= most), dtypes.eps(dtypes.FLOAT64)
         )
+
+    def _rounds_as_declared(self) -> bool:
+        """Whether f keeps its narrow arithmetic in double precision. Under small steps it is then a staircase."""
+        if not self.arithmetic.eps:
+            return False
+        steps = [self.arithmetic.eps / 8 * x * signs(self.rng, x) if is_floating(x) else 0 for x in self.point]
+        forth, back = (
+            self.values(
+                [np.asarray(x + sign * h) if is_floating(x) else x for x, h in zip(self.point, steps, strict=True)]
+            )
+            for sign in (1, -1)
+        )
+        triples = zip(forth or (), self.centre, back or (), strict=False)
+        return any(rms(y) and rms(x - 2 * y + z) >= STAIRCASE * rms(x - z) for x, y, z in triples)
+
+    @property
+    def sums_grow(self) -> bool:
+        """Whether a long sum errs more than its terms do. Narrow terms are summed in float32, unless declared."""
+        return bool(self.arithmetic.accumulator) or not (self.dtype in dtypes.HALF or self.arithmetic.eps)
 
     def values(self, point: Sequence[Any]) -> list[np.ndarray] | None:
         """The floating outputs at this point, or None where f fails."""

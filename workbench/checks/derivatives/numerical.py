@@ -231,9 +231,9 @@ class NumericalDerivative:
                 point = self.shaken()
                 drifts.append((self._change(move, point) - self._change(-move, point) - rise) / (2 * step[:, None]))
                 responses.append(norm(self._change(0, point)))
-        if loss.reference is None:
+        if loss.reference is None and not loss.arithmetic.eps:
             # An algorithm that errs more than rounding its input explains may do so in its gradient too. Beside a
-            # reference, though, such an error is a fault of f, and excuses nothing.
+            # reference or a declared precision, though, such an error is a fault of f, and excuses nothing.
             own_error = norm(loss.terms(loss.given, self.items) / self.unit[:, None])
             explained = over_rows(np.array(responses)) + loss.eps * self.magnitude / self.unit
             self.amplification = np.maximum(1, np.nan_to_num(quotient(own_error, explained), nan=np.inf))
@@ -245,7 +245,7 @@ class NumericalDerivative:
         """By how much the errors of the longest sum outgrow those of its terms. Half types are summed in float32."""
         outputs = sum(y.size for y in self.loss.centre)
         terms = max(outputs / self.x.size, *self.x.shape[self.rank :], 1)
-        return 1 if self.loss.dtype in dtypes.HALF else max(1, (terms / SHORT_SUM) ** 0.5)
+        return max(1, (terms / SHORT_SUM) ** 0.5) if self.loss.sums_grow else 1
 
     def rounding(self, own_size: np.ndarray, growth: float) -> np.ndarray:
         """The error along a direction that a right derivative of this size may have, for each item."""
@@ -258,7 +258,7 @@ class NumericalDerivative:
         bend = over_rows(np.minimum(self.sample.slopes.bend, SHARPEST_BEND))
         cancellation = self.magnitude * bend if loss.eps > loss.working_eps or loss.eps < 1e-10 else 0
         inexactness = SLOWER_CONVERGENCE * loss.settings.accuracy * self.size
-        eps = max(dtypes.eps(loss.dtype), loss.working_eps)
+        eps = max(dtypes.eps(loss.dtype), loss.working_eps, loss.arithmetic.eps)
         arithmetic = self.amplification * (self.sensitivity + eps * (growth * size + cancellation))
         return arithmetic + self.underflow + inexactness
 
