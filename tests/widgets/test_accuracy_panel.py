@@ -44,7 +44,7 @@ def test_the_controls_suit_the_operation():
 @pytest.mark.parametrize("op", [op for op in catalogue.operations() if op.operands], ids=lambda op: op.name)
 def test_every_operation_has_a_small_residual(op):
     for dtype in op.dtypes:
-        setup = Setup(op.name, Subject("scipy"), dtype.name, 5, CONDITIONED if op.can_fail else "random", 10)
+        setup = Setup(op, Subject("scipy"), dtype.name, 5, CONDITIONED if op.can_fail else "random", 10)
         report, (row,), errors = examine(setup)
         assert (report.status, row["ratio"]) == ("pass", report.results[0].ratio)
         assert errors.residual.ndim == 2

@@ -17,7 +17,7 @@ def used(panel):
 
 @pytest.mark.parametrize("op", [op for op in catalogue.operations() if op.operands], ids=lambda op: op.name)
 def test_every_operation_comes_down_below_its_limit(op):
-    setup = Setup(op.name, Subject("scipy"), "float64", 4, CONDITIONED if op.can_fail else "random", 10, None, "batch")
+    setup = Setup(op, Subject("scipy"), "float64", 4, CONDITIONED if op.can_fail else "random", 10, None, "batch")
     results, evidence = examine(setup, None)
     (step,) = evidence.ladder[evidence.ladder.chosen].itertuples()
     assert {result.status for result in results} == {"pass"}
@@ -32,7 +32,9 @@ def test_the_plot_is_of_the_calls_that_were_judged():
     def wrong_once(inputs, outputs, cotangents):
         return (-next(factors, 1.0) * outputs[0].mT @ cotangents[0] @ outputs[0].mT,)
 
-    setup = Setup("inv", Subject("yours", {"vjp": wrong_once}), "float64", 4, CONDITIONED, 10, None, "single")
+    setup = Setup(
+        catalogue.find("inv"), Subject("yours", {"vjp": wrong_once}), "float64", 4, CONDITIONED, 10, None, "single"
+    )
     (result,), evidence = examine(setup, None)
     assert result.status == "fail"
     np.testing.assert_allclose(evidence.tested, 2 * evidence.reference)

@@ -12,7 +12,7 @@ from workbench.widgets.subject import CONDITIONED, Setup, Subject
 @pytest.mark.parametrize("name", FORMULAS)
 def test_a_known_error_is_measured(name, dtype):
     op = catalogue.find(name)
-    case = Setup(name, Subject("scipy"), dtype, 6, CONDITIONED if op.can_fail else "random", 10).case()
+    case = Setup(op, Subject("scipy"), dtype, 6, CONDITIONED if op.can_fail else "random", 10).case()
     inputs = case.build()[0]
     right = backends.get("scipy").forward(op, inputs, case.options)[0]
     wrong = lift(right[0]).copy()
