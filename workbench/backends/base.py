@@ -1,5 +1,6 @@
 """What every backend provides."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -106,7 +107,13 @@ class Backend(ABC):
 
     def as_arguments(self) -> str:
         """What to pass to `verify` to run it again."""
-        return f"backend={self.name!r}"
+        return f"backend={self.name!r}" + (f", precision={self.precision!r}" if self.precision else "")
+
+    def declaring(self, precision: Precision) -> "Backend":
+        """A copy that is to be judged at this precision."""
+        declared = copy.copy(self)
+        declared.precision = precision
+        return declared
 
     def device_in_use(self) -> str | None:
         """Where it finds itself running, if `description` cannot say."""

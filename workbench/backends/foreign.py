@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,10 +20,33 @@ class Malformed(Exception):
     """Foreign code returned something that is not what was asked for. The message says what."""
 
 
+class Aliased(tuple):
+    """Outputs, of which one was returned in an operand's memory. These are copies, so it could not be told later."""
+
+    operand: int
+
+    @classmethod
+    def of(cls, outputs: tuple, operand: int) -> "Aliased":
+        marked = cls(outputs)
+        marked.operand = operand
+        return marked
+
+
+class Returned(NamedTuple):
+    results: tuple
+    """Copies, as NumPy's arrays."""
+    written: list[int]
+    """The operands that they were written into."""
+    viewed: list[int]
+    """The operands whose memory they share."""
+
+
 class ForeignBackend(Backend):
     """Foreign code gets each call whole: a vector stays a vector, and it does its own broadcast sums."""
 
     foreign = True
+    notes_aliasing = False
+    """A library documents which of its results are views, but a user may not have meant it."""
     arrays: str
     convention: Convention
 
@@ -55,16 +78,18 @@ class ForeignBackend(Backend):
     def forward(self, op: Operation, inputs: Sequence[Array], options: Mapping[str, Any]) -> tuple[tuple, None]:
         kinds = [x.dtype for x in inputs] or [options["dtype"]]
 
-        def attempt(arrays: Sequence[Array]) -> tuple[tuple, list[int]]:
+        def attempt(arrays: Sequence[Array]) -> Returned:
             return self._call("forward", lambda given: self.call_forward(op, given, options), [arrays], kinds)
 
         inputs = self._rebased(op, inputs, 1)
         if any(_overlaps_itself(x) for x in inputs):  # no one could write a result into such an operand
             dense = [each(np.array, x) for x in inputs]
-            written = attempt(dense)[1]
+            written = attempt(dense).written
             inputs = tuple(each(np.array, x) if place in written else x for place, x in enumerate(inputs))
-        outputs = attempt(inputs)[0]
-        return tuple(map(self._in_our_types, self._rebased(op, outputs, -1))), None
+        returned = attempt(inputs)
+        outputs = tuple(map(self._in_our_types, self._rebased(op, returned.results, -1)))
+        shared = returned.written + returned.viewed
+        return Aliased.of(outputs, min(shared)) if shared and self.notes_aliasing else outputs, None
 
     def backward(
         self,
@@ -77,7 +102,7 @@ class ForeignBackend(Backend):
     ) -> tuple:
         convention = Convention() if self.uses_autodiff else self.convention
         groups = self._rebased(op, inputs, 1), self._rebased(op, outputs, 1), convention.conjugated(cotangents)
-        gradients, _ = self._call(
+        gradients, *_ = self._call(
             "gradient",
             lambda x, y, y_bar: self.call_vjp(op, x, y, y_bar, needs, options),
             groups,
@@ -97,11 +122,8 @@ class ForeignBackend(Backend):
         groups: Sequence[Sequence[Array]],
         kinds: Sequence[np.dtype],
         needs: tuple = (),
-    ) -> tuple[tuple, list[int]]:
-        """What it returned, as NumPy's, and the operands that it wrote that into.
-
-        Those are put back as they were. Any other change to an argument is left for the caller to see.
-        """
+    ) -> Returned:
+        """An operand that a result was written into is put back. Any other change is left for the caller to see."""
         flat = [x for group in groups for x in group]
         before = [None if x is None else np.array(stacked(x)) for x in flat]
         with self.library.precision_for(kinds):
@@ -124,7 +146,8 @@ class ForeignBackend(Backend):
                 new = old
             for target, values in zip(x, new, strict=True) if isinstance(x, MatrixList) else [(x, new)]:
                 target[...] = values
-        return copies, written
+        viewed = [place for place, x in enumerate(after) if any(_shares(x, y) for y in results)]
+        return Returned(copies, written, viewed)
 
     def _rebased(self, op: Operation, arrays: Sequence[Array], sign: int) -> tuple:
         """The only integers that a factorisation or solve takes or gives are pivots."""
@@ -151,6 +174,10 @@ def fetched(check: str, x: Any) -> np.ndarray | None:
 
 def _overlaps_itself(x: Array) -> bool:
     return isinstance(x, np.ndarray) and any(step == 0 and n > 1 for step, n in zip(x.strides, x.shape, strict=True))
+
+
+def _shares(operand: Array | None, result: np.ndarray | None) -> bool:
+    return isinstance(operand, np.ndarray) and result is not None and np.may_share_memory(operand, result)
 
 
 def _holds(operand: np.ndarray, result: np.ndarray | None) -> bool:

@@ -131,6 +131,17 @@ class Case:
         return [Spec(*pair) for pair in zip(self.shapes, self.op.operand_dtypes(self.dtype), strict=False)]
 
     @property
+    def is_empty(self) -> bool:
+        return any(0 in spec.shape for spec in (*self.input_specs, *self.output_specs))
+
+    @property
+    def sizes(self) -> set[int]:
+        """The lengths of its axes, but for those of the batch."""
+        own = zip(self.shapes, self.op.batches(self.shapes, self.options), strict=False)
+        shapes = [*own, *((spec.shape, self.batch) for spec in self.output_specs)]
+        return {n for shape, batch in shapes for n in shape[len(batch) :]}
+
+    @property
     def has_gradient(self) -> bool:
         has_floats = bool(self.shapes) and not dtypes.is_integer(self.dtype)
         return self.family.gradient != "skip" and has_floats and self.op.differentiable

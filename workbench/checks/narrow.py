@@ -49,14 +49,16 @@ def fitting_flush(dtype: np.dtype, passes: Callable[[Arithmetic], bool]) -> Caus
 
 
 def _output_types(returned: np.ndarray | None) -> Iterator[Precision]:
-    for name in ("bfloat16", "float16", "float32") if returned is not None and returned.size else ():
+    if returned is None or not returned.size:
+        return
+    for name in ("bfloat16", "float16", "float32"):
         if np.array_equal(FORMATS[name].round(returned), lift(returned), equal_nan=True):
             yield Precision(output=name)
 
 
 def out_of_range(formats: Iterable[Format | None], items: Iterable[np.ndarray]) -> Format | None:
     """The first format that cannot hold these values, each of which is the largest entry of some matrix."""
-    sizes = np.concatenate([np.ravel(each) for each in (*items, [])])
+    sizes = np.concatenate([np.zeros(0), *map(np.ravel, items)])
     sizes = sizes[sizes > 0]
     for each in filter(None, formats):
         if (sizes > each.largest).any() or (sizes < each.smallest_normal).any():

@@ -45,7 +45,7 @@ def _judge(trial: Trial, checks: Collection[Check], record: Record | None) -> It
     except EarlyVerdict as early:
         forward = early.verdict
     if "forward" in checks:
-        yield Judged("forward", None, forward)
+        yield Judged("forward", None, forward._replace(note=trial.note))
     if "gradient" not in checks or not trial.case.has_gradient:
         return
 

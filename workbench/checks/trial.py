@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench import backends
 from workbench.backends import Backend
-from workbench.backends.foreign import Malformed
+from workbench.backends.foreign import Aliased, Malformed
 from workbench.cases.case import Case
 from workbench.cases.layouts import OF_INPUTS_ONLY, arrange
 from workbench.checks.narrow import out_of_range
@@ -34,6 +34,8 @@ class Trial:
         self.op.require_reference(self.inputs, self.options)
         self.batches = self.op.batches(case.shapes, self.options)
         self.arithmetic = Arithmetic.of(backend.precision, case.dtype)
+        self.note = ""
+        """What the forward call did that is no fault, and yet should be told."""
 
     def near_singular(self, *, equilibrated: bool = False) -> bool:
         """Whether rounding alone could make a right factorisation meet a zero or negative pivot.
@@ -65,6 +67,9 @@ class Trial:
                         "inconclusive", "it refused a matrix that is singular to this precision"
                     ) from early
             raise
+        if isinstance(outputs, Aliased):
+            name = self.op.operands[outputs.operand].name
+            self.note = f"An output aliases the input {name}: they share memory, so writing to one changes the other."
         specs = self.case.output_specs
         if self.backend.foreign and self.op.can_fail and not dtypes.is_complex(self.case.dtype):
             # NumPy gives a real spectrum a real type.

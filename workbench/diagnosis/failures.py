@@ -111,6 +111,9 @@ class Diagnosis(Shrinker):
     def _name(self, own: Cause, reruns: Sequence[Verdict | None]) -> Cause:
         if self.kind.partial:
             return Cause("option", "It passes when it is asked for every gradient, with every cotangent given.")
+        if own.name == "subnormal":  # it passes once flushing is admitted, whatever else it depends on
+            self.features.clear()
+            return own
         causes = [feature.cause for feature in self.features]
         for name in ("layout", "broadcast", "unread"):
             if name in causes:

@@ -1,6 +1,5 @@
 """One backend's way through its cases. It keeps what it has judged, so that an interrupted run loses nothing."""
 
-import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
@@ -14,11 +13,13 @@ from workbench.cases.neighbours import CaseSpec
 from workbench.cases.scope import Scope
 from workbench.checks.runner import dry_run, judge
 from workbench.checks.verdict import Judged
+from workbench.core.precision import Arithmetic
 from workbench.diagnosis.failures import credit_convention, diagnose
 from workbench.diagnosis.shrinking import Failure
 from workbench.reports.grid import grouped
 from workbench.reports.result import Check, Result
 from workbench.reports.wording import counted
+from workbench.verification import coverage
 from workbench.verification.jobs import Context, Job
 from workbench.verification.selection import Task
 from workbench.verification.sessions import InPlace, Isolated, sweep
@@ -100,27 +101,34 @@ class Run:
             check=check,
             operand=operand,
             matrix=matrix.name if matrix else None,
-            must_conclude=case.family.gradient == "must conclude" or (check == "forward" and case.family.broken),
+            must_conclude=self._must_conclude(case, check),
             again=f"wb.verify({case.op.name!r}, {self.backend.as_arguments()}, {selector})",
             smallest=smallest,
             **verdict.in_words(),
         )
 
+    def _must_conclude(self, case: Case, check: Check) -> bool:
+        """What is well-conditioned for a dtype need not be so for a narrower format."""
+        if Arithmetic.of(self.backend.precision, case.dtype).formats:
+            return False
+        return case.family.gradient == "must conclude" or (check == "forward" and case.family.broken)
+
+    def _outcomes(self) -> list[coverage.Outcome]:
+        return [(task.case, self._result(task, judged)) for task, judged in self._verdicts()]
+
     def results(self) -> list[Result]:
-        results = [self._result(task, judged) for task, judged in self._verdicts()]
-        if isinstance(self.backend, UserBackend) and not self.backend.uses_autodiff:
-            for group in grouped(results, lambda result: result.check).values():
-                if all(result.status == "unsupported" and result.matrix is None for result in group):
-                    # The user asked for this check, so the report must not pass on the other alone.
-                    results = [
-                        dataclasses.replace(r, status="inconclusive") if r.check == group[0].check else r
-                        for r in results
-                    ]
-        return results
+        # A user who gives a function has asked for its check, so the report must not pass on the other alone.
+        asked_for = self.backend.given if isinstance(self.backend, UserBackend) else ()
+        return coverage.settle(self._outcomes(), asked_for=asked_for)
 
     def description(self) -> str:
         return f"{self.backend.name}: {self.backend.description}" + (f"; on {self._device}" if self._device else "")
 
     def notes(self) -> list[str]:
         lost = [f"The executor lost {counted(self._redone, 'case')}, which were run here instead."] * bool(self._redone)
-        return self.backend.notes({task.case.op.name for task in self.tasks}) + lost
+        declared = [f"Judged at the declared {self.backend.precision!r}."] if self.backend.precision else []
+        remarks = dict.fromkeys(judged.verdict.note for _, judged in self._verdicts() if judged.verdict.note)
+        return [*self.backend.notes({task.case.op.name for task in self.tasks}), *declared, *remarks, *lost]
+
+    def coverage(self) -> list[str]:
+        return coverage.describe(self._outcomes())

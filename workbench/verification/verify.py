@@ -71,7 +71,7 @@ def verify(
     isolate: run foreign code in worker processes, so that a crash or a hang costs one case. False suits a debugger.
     timeout: the seconds that one isolated call may take.
     executor: any `concurrent.futures.Executor`, to spread the cases over.
-    precision: the arithmetic that yours use, if it is narrower than the dtype, as a `Precision`.
+    precision: the arithmetic that yours use, or else a framework's backend, if it is narrower than the dtype.
 
     Ctrl-C returns the results so far, in a report that is marked as partial.
     """
@@ -92,7 +92,7 @@ def verify(
     if backend is not None or not chosen:
         _require_built_in(ops)
         built_in, notes = _checked_backend(backend) if checked else _choose_backends(backend)
-        chosen += built_in
+        chosen += built_in if chosen or precision is None else _declared(built_in, precision)
     elif checked:
         notes.append("checked=True is for our kernels. For yours, pass it to your CudaModule.")
     for each in chosen:
@@ -112,7 +112,8 @@ def verify(
         except KeyboardInterrupt:
             partial = True
     results, idle = apply_waivers([result for run in runs for result in run.results()], waivers)
-    notes += [note for run in runs for note in run.notes()] + ([] if partial else idle)
+    covered = [f"{run.backend.name}: " * (len(runs) > 1) + words for run in runs for words in run.coverage()]
+    notes = [*covered, *notes, *dict.fromkeys(note for run in runs for note in run.notes()), *([] if partial else idle)]
 
     facts = {"backend": "; ".join(run.description() for run in runs)}
     for each in chosen:
@@ -145,6 +146,14 @@ def _require_built_in(ops: Any) -> None:
                 f"{op.name} is your own operation, so no backend of ours has it: "
                 "give the code to check as forward= or vjp=, and no backend="
             )
+
+
+def _declared(built_in: Sequence[Backend], precision: Precision) -> list[Backend]:
+    """A library may be set to narrower arithmetic. Our own kernels are always held to their dtype's."""
+    require_kind("precision", precision, Precision, "a wb.Precision(...)")
+    if not any(each.foreign for each in built_in):
+        raise ValueError("precision describes your code or a library's: give forward=, vjp= or a framework's backend=")
+    return [each.declaring(precision) if each.foreign else each for each in built_in]
 
 
 def _checked_backend(backend: Any) -> tuple[list[Backend], list[str]]:

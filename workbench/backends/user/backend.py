@@ -22,6 +22,7 @@ from workbench.operations.step import Step
 
 class UserBackend(ForeignBackend):
     name = "yours"
+    notes_aliasing = True
 
     def __init__(
         self,
@@ -48,6 +49,7 @@ class UserBackend(ForeignBackend):
         self.cholesky_gradient = self.convention.cholesky_gradient
         self.takes_needs = self._vjp is None or "needs" in self._vjp.names
         self.checks = ["forward"] * (forward is not None) + ["gradient"] * (vjp is not None or self.uses_autodiff)
+        self.given = ["forward"] * (forward is not None) + ["gradient"] * (vjp is not None)
         self._named = {role: name_of(f) for role, f in (("forward", forward), ("vjp", vjp)) if f is not None}
         names = [f"{role} ({name})" if name != "..." else role for role, name in self._named.items()]
         self.description = f"your {' and '.join(names)}, on {arrays} arrays"

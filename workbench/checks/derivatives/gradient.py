@@ -69,7 +69,7 @@ def check_gradients(trial: Trial, outputs: tuple, record: Record | None = None) 
     sampled = chosen is not None and set(trial.batches) == {trial.case.batch}
     if chosen is not None and sampled:
         inputs, outputs, cotangents = (trial.select(group, chosen) for group in (inputs, outputs, cotangents))
-    references = References(trial.op, trial.options, inputs, outputs, cotangents, rng)
+    references = References(trial.op, trial.options, inputs, outputs, cotangents, rng, trial.arithmetic)
 
     verdicts = {}
     for place in np.flatnonzero(references.needs).tolist():
@@ -163,7 +163,7 @@ def _judge_input(
     record: Record | None,
 ) -> Verdict:
     dtype = references.dtype
-    limits = HALF_LIMITS if dtype in dtypes.HALF else LIMITS
+    limits = HALF_LIMITS if references.eps >= dtypes.eps(dtypes.FLOAT16) else LIMITS
     if references.inputs[place].size == 0 or references.outputs[0].size == 0:
         if any(lift(gradient).any() for _, gradient in candidates):
             raise EarlyVerdict("fail", BrokenRule("the output is empty, so the gradient should be zero"), Cause())

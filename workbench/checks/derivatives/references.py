@@ -16,9 +16,10 @@ from workbench.checks.derivatives.ladder import Change, Ladder, choose, descend,
 from workbench.checks.trial import per_item
 from workbench.core import dtypes
 from workbench.core.arrays import Shape, broadcast_axes, cast, lift
+from workbench.core.precision import NATIVE, Arithmetic
 from workbench.operations.operation import Operation, Options
 
-SHORT_SUM = 64
+SHORT_SUM, SHORT_NARROW_SUM = 64, 4
 FEW_ENTRIES = 16
 EPS = dtypes.eps(dtypes.FLOAT64)
 UNDERFLOW_NOISE = 2.0**-1064
@@ -80,15 +81,17 @@ class References:
         outputs: tuple,
         cotangents: tuple,
         rng: np.random.Generator,
+        arithmetic: Arithmetic = NATIVE,
     ) -> None:
         """`outputs` only settle the forward function's discrete choices, such as pivots and order."""
         self.op, self.options, self.rng = op, options, rng
         self.given = inputs, outputs, cotangents
         self.dtype, self.scipy = inputs[0].dtype, backends.get("scipy")
+        self.arithmetic, self.eps = arithmetic, max(dtypes.eps(self.dtype), arithmetic.eps)
         self.needs = tuple(not dtypes.is_integer(x.dtype) for x in inputs)
         self.inputs, self.cotangents = tuple(map(lift, inputs)), tuple(map(lift, cotangents))
         shapes = [x.shape for x in inputs]
-        self.batches, self.batch = op.batches(shapes, options), op.contract(shapes, self.dtype, options)[0]
+        self.batches, (self.batch, self.specs) = op.batches(shapes, options), op.contract(shapes, self.dtype, options)
         self.forward = op.smooth_near(outputs, options) or (lambda *x: self.scipy.forward(op, x, options)[0])
         self.outputs = self.forward(*self.inputs)
         self.gradients = self._rule(self.inputs, self.outputs, self.cotangents)
@@ -137,8 +140,8 @@ class References:
 
     @cached_property
     def _shaken(self) -> list[tuple]:
-        """The gradients with inputs, outputs and cotangents each moved by a rounding error of the case's dtype."""
-        eps, samples = dtypes.eps(self.dtype), []
+        """The gradients with inputs, outputs and cotangents each moved by a rounding error of the case's arithmetic."""
+        eps, samples = self.eps, []
         for _ in range(self.draws):
             inputs = self._jitter(self.inputs, eps, self.rounding)
             samples.append(
@@ -148,23 +151,29 @@ class References:
 
     @cached_property
     def _in_own_precision(self) -> tuple:
-        inputs, outputs, cotangents = self.given
-        return self._rule(
-            inputs,
-            tuple(cast(y, like.dtype) for y, like in zip(self.outputs, outputs, strict=True)),
-            cotangents,
-        )
+        def narrowed(arrays: tuple) -> tuple:
+            return tuple(None if y is None else cast(y, spec.dtype) for y, spec in zip(arrays, self.specs, strict=True))
+
+        inputs, _, cotangents = self.given
+        return self._rule(inputs, narrowed(self.outputs), narrowed(cotangents))
 
     def _allowance(self, place: int, size: np.ndarray) -> np.ndarray:
         x, exact, batch = self.inputs[place], self.gradients[place], self.batches[place]
         sensitivity = np.max([_largest(sample[place] - exact, batch) for sample in self._shaken], axis=0)
-        floor = dtypes.eps(self.dtype) * (size + dtypes.smallest_normal(self.dtype) * (size > 0))
+        least = max([dtypes.smallest_normal(self.dtype), *(each.smallest_normal for each in self.arithmetic.formats)])
+        floor = self.eps * size + (self.eps * least + self.arithmetic.flushed_below) * (size > 0)
         # The errors of a long sum outgrow the sensitivity of its terms, unless it is kept in a wider type.
         longest = max(max(y.shape[len(self.batch) :], default=1) for y in self.outputs)
         terms = max(longest * max(prod(self.batch) // prod(batch), 1), self.outputs[0].size // x.size)
-        growth = 1 if self.dtype in dtypes.HALF or not self._sums(place) else max(1, (terms / SHORT_SUM) ** 0.5)
+        growth = self._growth(terms) if self._sums(place) else 1
         own_error = _largest(lift(self._in_own_precision[place]) - exact, batch)
         return np.maximum(growth * np.maximum(sensitivity, floor), 2 * own_error)
+
+    def _growth(self, terms: int) -> float:
+        """A declared accumulator has less room under its limit, so its sums count as long sooner."""
+        if narrow := self.arithmetic.accumulator:
+            return max(1, narrow.eps / self.eps * (terms / SHORT_NARROW_SUM) ** 0.5)
+        return 1 if self.eps > dtypes.eps(dtypes.arithmetic(self.dtype)) else max(1, (terms / SHORT_SUM) ** 0.5)
 
     def _sums(self, place: int) -> bool:
         return self.op.structure != "data" or self.outputs[0].size > self.inputs[place].size
