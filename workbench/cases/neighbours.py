@@ -14,6 +14,26 @@ ORDINARY = (3,)
 """The dimensions of an operation with no named axis. They shape nothing, and must only not look degenerate."""
 
 
+class Change(NamedTuple):
+    """What to set in any case. A field that is None is left as it is."""
+
+    dimensions: Dimensions | None = None
+    batch: Shape | None = None
+    family: str | None = None
+    layout: str | None = None
+    options: Mapping[str, Any] | None = None
+
+    @classmethod
+    def between(cls, old: "CaseSpec", new: "CaseSpec") -> "Change":
+        return cls(
+            new.dimensions if new.dimensions != old.dimensions else None,
+            new.batches[0] if new.batches != old.batches else None,
+            new.family if new.family != old.family else None,
+            new.layout if new.layout != old.layout else None,
+            {name: value for name, value in new.options.items() if value != old.options[name]},
+        )
+
+
 class CaseSpec(NamedTuple):
     """A case by its parts. `dimensions` is None for a special case, whose shapes are its own."""
 
@@ -63,6 +83,22 @@ class CaseSpec(NamedTuple):
 
     def with_batch(self, batch: Shape) -> "CaseSpec":
         return self._replace(batches=(batch,) * len(self.batches))
+
+    def changed(self, *changes: Change) -> "CaseSpec":
+        """The family "real" takes the imaginary parts from the options too."""
+        spec = self
+        for change in changes:
+            options = {**spec.options, **(change.options or {})}
+            if change.family == "real":
+                options = {name: x.real if isinstance(x, complex) else x for name, x in options.items()}
+            spec = spec if change.batch is None else spec.with_batch(change.batch)
+            spec = spec._replace(
+                dimensions=change.dimensions or spec.dimensions,
+                family=change.family or spec.family,
+                layout=change.layout or spec.layout,
+                options=options,
+            )
+        return spec
 
     def case(self, scope: Scope) -> Case | None:
         """The case that it describes. None if there is no such case, or it is not claimed."""

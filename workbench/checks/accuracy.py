@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench import backends
 from workbench.checks.fitting import Entries, fit
-from workbench.checks.narrow import fitting_flush, fitting_precision
+from workbench.checks.narrow import fitting_flush, with_precision
 from workbench.checks.symptoms import BrokenRule, OverLimit, first_marked
 from workbench.checks.trial import Trial, per_item
 from workbench.checks.verdict import Cause, EarlyVerdict, Verdict, non_finite
@@ -76,14 +76,8 @@ def _cause(trial: Trial, inputs: tuple, outputs: tuple) -> Cause:
     def passes(other: Arithmetic) -> bool:
         return _passes(_measures(trial, inputs, outputs, other.on_top_of(trial.arithmetic)))
 
-    if flushing := fitting_flush(trial.case.dtype, passes):
-        return flushing
-    fitted = _fit(trial, inputs, outputs)
-    if fitted.name not in ("precision", "unknown") or not (
-        narrow := fitting_precision(trial.case.dtype, passes, outputs[0])
-    ):
-        return fitted
-    return narrow._replace(evidence=f"{fitted.evidence} {narrow.evidence}") if fitted.name == "precision" else narrow
+    dtype = trial.case.dtype
+    return fitting_flush(dtype, passes) or with_precision(_fit(trial, inputs, outputs), outputs[0], dtype, passes)
 
 
 def _erratic(trial: Trial, first: np.ndarray) -> Cause | None:

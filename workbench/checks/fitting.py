@@ -97,7 +97,9 @@ def _confined(truth: Truth) -> Cause | None:
             return np.where(mask, 0, x)
 
         # A part so small that zeros would do as well, such as a wide matrix's diagonal, shows nothing.
-        return bool(rest(got).any()) and truth.agrees(got, rest) and not truth.agrees(np.zeros_like(got), rest)
+        # Nor does the one entry above a tall matrix's diagonal, which may be right by luck.
+        shows = np.count_nonzero(rest(got)) >= min(FEWEST_ENTRIES - 1, max(got.size // FEWEST_ENTRIES**2, 1))
+        return bool(shows) and truth.agrees(got, rest) and not truth.agrees(np.zeros_like(got), rest)
 
     lone = np.zeros(got.shape, bool)
     lone[truth.worst_entry()] = True

@@ -35,8 +35,17 @@ def fitting_precision(
         if any(arithmetic) and passes(arithmetic):
             if passes(arithmetic.finer(FAR_FINER)):
                 return None
-            return Cause("precision", f"This would pass with precision={precision!r}.")
+            return Cause("precision", f"This would pass with precision={precision!r}.", "narrow")
     return None
+
+
+def with_precision(fitted: Cause, returned: np.ndarray, dtype: np.dtype, passes: Callable[[Arithmetic], bool]) -> Cause:
+    """Adds the precision that fits, to a cause that found the error small and without pattern, or found nothing."""
+    if not (fitted.name == "precision" or fitted.is_blank) or not (
+        narrow := fitting_precision(dtype, passes, returned)
+    ):
+        return fitted
+    return narrow._replace(evidence=f"{fitted.evidence} {narrow.evidence}".strip())
 
 
 def fitting_flush(dtype: np.dtype, passes: Callable[[Arithmetic], bool]) -> Cause | None:

@@ -20,7 +20,7 @@ CAUSES = (
 class Cause(NamedTuple):
     name: str = "unknown"
     evidence: str = ""
-    pattern: Literal["wrong diagonal", "one cotangent", "noise"] | None = None
+    pattern: Literal["wrong diagonal", "one cotangent", "noise", "narrow"] | None = None
     """What was seen, where further diagnosis turns on it."""
 
     @property

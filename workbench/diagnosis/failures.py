@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from math import prod
 
 from workbench.backends.claims import Convention
-from workbench.cases.neighbours import CaseSpec
+from workbench.cases.neighbours import CaseSpec, Change
 from workbench.cases.scope import Scope
 from workbench.checks.verdict import Cause, Verdict
 from workbench.core import dtypes
@@ -15,24 +15,29 @@ MOST_ROUNDS = 8
 REPEATS = 2
 SIMILAR = 30
 """An error this many times the example's is another fault, which must not be taken for rounding, nor waived with it."""
+WHOLE_ANSWER = ("scale", "conjugate")
+"""Causes that are fitted to a whole answer of any shape. So where one does not fit a plain case, more is wrong."""
+REAL = Change(family="real")
 NO_PIVOTING = Cause("pivoting", "It fails on a tiny leading entry, and passes on a matrix that needs no pivoting.")
 
 
 def diagnose(failures: Sequence[Failure], scope: Scope, probe: Probe) -> list[Failure]:
     """The failures of one check of one operation, on built-in cases, each with its cause."""
-    revised, waiting = list(failures), list(range(len(failures)))
+    revised, waiting = list(failures), dict(enumerate(failures))
     fitted = {(failure.operand, failure.cause.name) for failure in failures}
     for _ in range(MOST_ROUNDS):
         if not waiting:
             break
-        example = min(waiting, key=lambda place: _rank_as_example(failures[place]))
-        diagnosis = Diagnosis(failures[example], scope, probe)
+        example = min(waiting, key=lambda place: _rank_as_example(waiting[place]))
+        diagnosis = Diagnosis(waiting.pop(example), scope, probe)
         cause, shares = diagnosis.conclude(fitted)
-        alike = {place for place in waiting if place == example or shares(failures[place])}
-        for place in alike:
-            revised[place] = failures[place].with_cause(cause)._replace(finding=example)
-        revised[example] = revised[example]._replace(smallest=diagnosis.smallest.id)
-        waiting = [place for place in waiting if place not in alike]
+        revised[example] = failures[example].with_cause(cause)._replace(finding=example, smallest=diagnosis.smallest.id)
+        for place in [place for place, other in waiting.items() if shares(other)]:
+            if rest := diagnosis.what_remains(waiting[place], cause):
+                waiting[place] = rest
+            else:
+                revised[place] = failures[place].with_cause(cause)._replace(finding=example)
+                del waiting[place]
     return revised
 
 
@@ -55,6 +60,10 @@ def _relative_error(failure: Failure) -> float:
     """A rough figure, which makes failures in different dtypes comparable."""
     dtype = failure.spec.origin.dtype
     return failure.verdict.ratio * (1 if dtypes.is_integer(dtype) else dtypes.eps(dtype))
+
+
+def _has_imaginary_parts(spec: CaseSpec) -> bool:
+    return any(dtypes.is_complex(x.dtype) for x in (*spec.origin.input_specs, *spec.origin.output_specs))
 
 
 def _complications(spec: CaseSpec) -> tuple[bool, ...]:
@@ -89,7 +98,10 @@ class Diagnosis(Shrinker):
             cause = NO_PIVOTING
         if cause.is_blank:
             cause = own = Cause(evidence="No simple change makes it right.")
-        evidence = " ".join(dict.fromkeys(filter(None, [cause.evidence, *(f.evidence for f in self.features)])))
+        sentences = [cause.evidence, *(feature.evidence for feature in self.features)]
+        if self.failure.cures or self.failure.set_aside:
+            sentences.append("Another fault, which spoils these cases too, was set aside.")
+        evidence = " ".join(dict.fromkeys(filter(None, sentences)))
 
         def shares(other: Failure) -> bool:
             if not (self._same_kind(other) and all(feature.present(other.spec) for feature in self.features)):
@@ -104,6 +116,23 @@ class Diagnosis(Shrinker):
             return not distinct and not larger and (other.operand, own.name) in fitted
 
         return Cause(cause.name, evidence), shares
+
+    def what_remains(self, other: Failure, cause: Cause) -> Failure | None:
+        """A failure that seems to share this fault, with the fault kept out of it, if it then still fails."""
+        own, theirs = self.failure.cause.name, other.cause.name
+        if self.kind.name != "values" or theirs == own == cause.name != "unknown":
+            return None
+        rest = None
+        for cure in (feature.cure for feature in self.features if feature.cure):
+            cures = (*other.cures, cure)
+            case = other.spec.changed(*cures).case(self.scope)
+            verdict = other.retried(case, self._probe)
+            if not (case and verdict and verdict.status == "fail" and Kind.of(verdict) == self.kind):
+                return None
+            rest = rest or other._replace(spec=CaseSpec.of(case), verdict=verdict, cures=cures)
+        if rest is None and own == cause.name in WHOLE_ANSWER and not any(_complications(other.spec)):
+            return other._replace(set_aside=other.set_aside | {own}) if theirs != "precision" else None
+        return rest
 
     def _same_kind(self, other: Failure) -> bool:
         return Kind.of(other.verdict) == self.kind
@@ -128,7 +157,7 @@ class Diagnosis(Shrinker):
             return Cause()
         if "shape" in causes and own.name == "zero":
             return Cause("shape")
-        if "batch" in causes:
+        if "batch" in causes and own.pattern != "narrow":  # an error near the limit needs many tries to pass it
             return own if own.name == "batch" else Cause("batch")
         if own.name not in ("unknown", "precision", "non-finite"):
             return own
@@ -150,21 +179,16 @@ class Diagnosis(Shrinker):
         if not self._passes(spec._replace(family="dominant")):
             return False
         verdict = self._remembered(spec._replace(family="tiny-leading"))
-        return verdict is not None and verdict.status == "fail"
+        return verdict is not None and verdict.status == "fail" and (verdict.cause or Cause()).pattern != "narrow"
 
     def _needs_imaginary_parts(self) -> bool:
-        case = self.example.origin
-        if self.spec.family != "random" or not any(dtypes.is_complex(spec.dtype) for spec in case.output_specs):
+        if self.spec.family != "random" or not _has_imaginary_parts(self.example):
             return False
-        options = {
-            name: value.real if isinstance(value, complex) else value for name, value in self.example.options.items()
-        }
-        return self._passes(self.example._replace(family="real", options=options))
+        return self._passes(self.example.changed(REAL))
 
     def _conjugate(self, own: Cause) -> Cause:
         self.features = [f for f in self.features if f.cause != "batch"]
-        present = Feature("conjugate", "", lambda s: any(dtypes.is_complex(x.dtype) for x in s.origin.output_specs))
-        self.features.append(present if own.name != "conjugate" else present._replace(present=lambda s: True))
+        self.features.append(Feature("conjugate", "", _has_imaginary_parts, REAL))
         return (
             own
             if own.name == "conjugate"

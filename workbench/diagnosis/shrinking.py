@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.cases.case import SHORT_AXIS, Case
-from workbench.cases.neighbours import CaseSpec
+from workbench.cases.neighbours import CaseSpec, Change
 from workbench.cases.scope import Scope
+from workbench.checks.fitting import FEWEST_ENTRIES
 from workbench.checks.symptoms import Crashed, Raised, TimedOut, WrongResults, WrongShape
 from workbench.checks.verdict import Cause, Judged, PartialCall, Verdict
 from workbench.reports.result import Check
@@ -31,6 +32,8 @@ class Feature(NamedTuple):
     cause: str | None
     evidence: str
     present: Callable[[CaseSpec], bool]
+    cure: Change | None = None
+    """What takes it away."""
 
 
 class Kind(NamedTuple):
@@ -63,6 +66,10 @@ class Failure(NamedTuple):
     """The id of the smallest case that fails in the same way, if this one has been shrunk."""
     finding: int | None = None
     """The place of the example whose cause it shares, once it has been diagnosed."""
+    cures: tuple[Change, ...] = ()
+    """These keep other faults out of its case, and so must be kept in each of its neighbours."""
+    set_aside: frozenset[str] = frozenset()
+    """Causes of other faults, which no change keeps out. A neighbour that shows only one of them counts as right."""
 
     @property
     def cause(self) -> Cause:
@@ -70,6 +77,16 @@ class Failure(NamedTuple):
 
     def with_cause(self, cause: Cause) -> "Failure":
         return self._replace(verdict=self.verdict._replace(cause=cause))
+
+    def retried(self, case: Case | None, probe: Probe) -> Verdict | None:
+        """The verdict on its check and operand in another case."""
+        judged = probe(case, self.check) if case else []
+        verdict = next((verdict for _, operand, verdict in judged if operand == self.operand), None)
+        if not (case and verdict and self.set_aside):
+            return verdict
+        if any(prod(spec.shape) < FEWEST_ENTRIES for spec in (*case.input_specs, *case.output_specs)):
+            return None  # it is too small to show which fault it has
+        return Verdict("pass") if verdict.cause_name in self.set_aside else verdict
 
 
 def _longer_than(passing: int, axis: str, place: int, failing: int) -> Feature:
@@ -95,12 +112,15 @@ class Shrinker:
             if simpler == self.spec:
                 continue
             if self._fails(simpler):
-                self.spec, self.smallest = simpler, simpler.case(self.scope) or self.smallest
+                self.spec, self.smallest = simpler, self._case(simpler) or self.smallest
             elif feature and self.kind.name != "unreported" and self._passes(simpler):
-                self.features.append(feature)
+                self._depends_on(feature, simpler)
         # Only some draws of a hard family fail, so a neighbour in it may have passed by luck.
         if hard := next((feature for feature in self.features if feature.cause is None), None):
             del self.features[self.features.index(hard) + 1 :]
+
+    def _depends_on(self, feature: Feature, passing: CaseSpec) -> None:
+        self.features.append(feature._replace(cure=Change.between(self.spec, passing)))
 
     def _simplifications(self) -> Iterator[tuple[CaseSpec, Feature | None]]:
         """Each is made from `self.spec` as the ones before have left it."""
@@ -182,14 +202,15 @@ class Shrinker:
         if self.spec.dimensions == before and passing and max(passing) >= min(3, max(before)):
             large = max(before) > ROUND_SIZE
             words = f"It passes on square matrices of side {', '.join(map(str, passing))}."
-            self.features.append(
-                Feature("shape", words, lambda s: s.dimensions is None or max(s.dimensions) > max(passing) * large)
+            feature = Feature(
+                "shape", words, lambda s: s.dimensions is None or max(s.dimensions) > max(passing) * large
             )
+            self._depends_on(feature, square(max(passing)))
         elif self.kind.name != "crash" and self.spec.dimensions and self._passes(square(2 * ROUND_SIZE)):
             side = (square(2 * ROUND_SIZE).dimensions or before)[0]
             if not self.features:
                 words = f"It passes when every side is {side}, so look at the edges of its tiles."
-                self.features.append(Feature("shape", words, lambda s: True))
+                self._depends_on(Feature("shape", words, lambda s: True), square(2 * ROUND_SIZE))
 
     def _axes(self) -> Iterator[tuple[CaseSpec, Feature | None]]:
         """Each named axis is shortened by itself, so that the one which matters is named."""
@@ -208,11 +229,13 @@ class Shrinker:
                     break
                 passing = length if self._passes(candidate) else passing
             if passing > SHORT_AXIS:
-                self.features.append(_longer_than(passing, axis, place, (self.spec.dimensions or ())[place]))
+                feature = _longer_than(passing, axis, place, (self.spec.dimensions or ())[place])
+                self._depends_on(feature, self._resized(place, passing))
         whole_tiles = self.spec._replace(dimensions=self.scope.dimensions((2 * ROUND_SIZE,)))
         if op.axes(self.spec.options) and not self.features and self.kind.name != "crash" and self._passes(whole_tiles):
             sizes = ", ".join(map("{} = {}".format, op.axes(self.spec.options), whole_tiles.dimensions or ()))
-            self.features.append(Feature("shape", f"It passes with {sizes}, so look at its tails.", lambda s: True))
+            words = f"It passes with {sizes}, so look at its tails."
+            self._depends_on(Feature("shape", words, lambda s: True), whole_tiles)
 
     def _resized(self, place: int, n: int) -> CaseSpec:
         """With one axis as near to n as is claimed, and the others as they are unless all must be equal."""
@@ -236,12 +259,13 @@ class Shrinker:
             if other == defaults[name]:
                 yield neighbour, feature
             elif self.spec.family != "poisoned" and self._passes(neighbour):
-                self.features.append(feature)
+                self._depends_on(feature, neighbour)
+
+    def _case(self, spec: CaseSpec) -> Case | None:
+        return spec.origin if spec is self.example else spec.changed(*self.failure.cures).case(self.scope)
 
     def _verdict(self, spec: CaseSpec) -> Verdict | None:
-        case = spec.origin if spec is self.example else spec.case(self.scope)
-        judged = self._probe(case, self.failure.check) if case else []
-        return next((verdict for _, operand, verdict in judged if operand == self.failure.operand), None)
+        return self.failure.retried(self._case(spec), self._probe)
 
     def _remembered(self, spec: CaseSpec) -> Verdict | None:
         if spec.key not in self._seen:

@@ -37,13 +37,15 @@ def settle(outcomes: Sequence[Outcome], *, asked_for: Collection[str]) -> list[R
     """
     groups = grouped(outcomes, lambda outcome: (outcome[1].op, outcome[1].check))
     unjudged = {key for key, group in groups.items() if not any(map(_is_evidence, group))}
+    refused = {key for key, group in groups.items() if all(result.status == "unsupported" for _, result in group)}
     results = []
     for _, result in outcomes:
-        if (result.op, result.check) in unjudged and result.matrix is None:
-            if result.status == "pass":
-                result = dataclasses.replace(result, status="inconclusive", message=ONLY_EMPTY, must_conclude=False)
-            if result.check in asked_for:
-                result = dataclasses.replace(result, status="inconclusive", must_conclude=True)
+        key, is_asked_for = (result.op, result.check), result.check in asked_for
+        if key in unjudged and result.status == "pass":
+            result = dataclasses.replace(result, status="inconclusive", message=ONLY_EMPTY, must_conclude=False)
+        if key in unjudged and is_asked_for and result.matrix is None:
+            is_open = result.status == "inconclusive" or key in refused
+            result = dataclasses.replace(result, status="inconclusive", must_conclude=True) if is_open else result
         results.append(result)
     return results
 

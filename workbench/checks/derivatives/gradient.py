@@ -1,5 +1,6 @@
 """The gradient check: each input's gradient against both of its references, within what its conditioning allows."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,11 +14,13 @@ from workbench.checks.derivatives.general import GeneralCheck
 from workbench.checks.derivatives.judge import FINITE_DIFFERENCES, REFERENCE_RULE, Discrepancy, Limits, judge
 from workbench.checks.derivatives.references import Estimate, References
 from workbench.checks.fitting import Entries, fit
+from workbench.checks.narrow import with_precision
 from workbench.checks.symptoms import BrokenRule, WrongEntry, WrongGradient, as_index
 from workbench.checks.trial import Trial, per_item
 from workbench.checks.verdict import Cause, EarlyVerdict, PartialCall, Verdict, non_finite
 from workbench.core import dtypes
 from workbench.core.arrays import cast, lift
+from workbench.core.precision import Arithmetic
 from workbench.operations.ratios import hermitian_part
 
 LIMITS = Limits(ratio=10, coarsest=0.01, linear_up_to=0.1)
@@ -163,7 +166,7 @@ def _judge_input(
     record: Record | None,
 ) -> Verdict:
     dtype = references.dtype
-    limits = HALF_LIMITS if references.eps >= dtypes.eps(dtypes.FLOAT16) else LIMITS
+    limits = _limits(references.eps)
     if references.inputs[place].size == 0 or references.outputs[0].size == 0:
         if any(lift(gradient).any() for _, gradient in candidates):
             raise EarlyVerdict("fail", BrokenRule("the output is empty, so the gradient should be zero"), Cause())
@@ -185,7 +188,7 @@ def _judge_input(
         measurement = Measurement(place, how, gradient, judged, estimate, by_rule, by_differences, limits, sample)
         if record is not None:
             record.measurements.append(measurement)
-        verdict = _judge(measurement)
+        verdict = _judge(measurement, references.eps)
         if verdict.status == "pass" and trial.op.hermitian_input:
             tolerance = limits.ratio * estimate.allowance
             verdict = judge_form(lift(gradient), tolerance, trial.backend.cholesky_gradient, [unread]) or verdict
@@ -218,7 +221,7 @@ def _weigh(gradient: np.ndarray, estimate: Estimate, limits: Limits) -> tuple[Di
     )
 
 
-def _judge(measured: Measurement) -> Verdict:
+def _judge(measured: Measurement, eps: float) -> Verdict:
     limits, discrepancies = measured.limits, (measured.by_rule, measured.by_differences)
     too_coarse = f"too ill-conditioned at this precision to resolve an error of {limits.coarsest:.0%} in the gradient"
     verdict = judge(discrepancies, limits, lambda: too_coarse)
@@ -234,8 +237,22 @@ def _judge(measured: Measurement) -> Verdict:
     if failed is measured.by_rule:
         symptom = verdict.symptom._replace(entry=_worst_entry(measured))
         cause = fit(measured.gradient, Entries(got, estimate.gradient, limits.ratio * estimate.allowance))
+        cause = with_precision(
+            cause, measured.gradient, measured.gradient.dtype, functools.partial(_would_pass, measured, eps)
+        )
         verdict = verdict._replace(symptom=symptom, cause=cause)
     return verdict._replace(variant=measured.how)
+
+
+def _limits(eps: float) -> Limits:
+    return HALF_LIMITS if eps >= dtypes.eps(dtypes.FLOAT16) else LIMITS
+
+
+def _would_pass(measured: Measurement, eps: float, other: Arithmetic) -> bool:
+    """Whether the gradient is near enough to the rule's in another arithmetic. Its allowance is in proportion to ε."""
+    estimate, coarser = measured.estimate, max(eps, other.eps)
+    misses = per_item(np.maximum, abs(measured.judged - estimate.gradient), estimate.size.shape)
+    return bool((misses <= _limits(coarser).ratio * (estimate.allowance * coarser / eps + other.flushed_below)).all())
 
 
 def _worst_entry(measured: Measurement) -> WrongEntry:

@@ -1,0 +1,50 @@
+"""Two faults are two findings, even in the same cases, and a waiver for one leaves the other failing."""
+
+import pytest
+
+import workbench as wb
+from workbench.reports.findings import gather
+
+SMALL = {"batch": False, "strided": False, "empty": False, "max_size": 12}
+
+
+def unconjugated_and_wrong_on_rectangles(a):
+    return a.T.copy() if len(a) == a.shape[1] else a.reshape(a.shape[::-1]).copy()
+
+
+def doubled_and_wrong_past_eight(a, b):
+    return 2 * a[:, :8] @ b[:8]
+
+
+def wrong_when_strided_or_past_eight(a, b):
+    return (a.ravel("K").reshape(a.shape) if a.flags.f_contiguous else a)[:, :8] @ b[:8]
+
+
+@pytest.mark.parametrize(
+    ("op", "forward", "claims", "causes"),
+    [
+        ("adjoint", unconjugated_and_wrong_on_rectangles, {"dtypes": ["float32", "complex64"]}, "conjugate shape"),
+        ("adjoint", unconjugated_and_wrong_on_rectangles, {"dtypes": "complex64"}, "conjugate shape"),
+        ("gemm", doubled_and_wrong_past_eight, {"dtypes": "float32"}, "scale shape"),
+        ("gemm", wrong_when_strided_or_past_eight, {"dtypes": "float32", "strided": True}, "layout shape"),
+    ],
+)
+def test_each_fault_has_its_own_finding_and_waiver(op, forward, claims, causes):
+    def run(*waived):
+        waivers = [wb.Waiver("*", cause=cause, reason="known") for cause in waived]
+        return wb.verify(op, forward=forward, supports=wb.Supports(**SMALL | claims), waive=waivers, isolate=False)
+
+    first, second = causes.split()
+    assert sorted(finding.cause_name for finding in gather(run().results).failures) == [first, second]
+    assert (run(first).causes, run(second).causes) == ({second}, {first})
+
+
+def test_a_fault_that_shows_only_beside_another_is_found_and_its_line_shows_it_alone():
+    def forward(a):
+        return a.T.copy() if len(a) == a.shape[1] or a.size < 4 else a.reshape(a.shape[::-1]).copy()
+
+    cases = [f"adjoint/complex64/{shape}/random/contiguous/-/s0" for shape in ("4x4", "5x7")]
+    report = wb.verify("adjoint", forward=forward, cases=cases, isolate=False)
+    assert [result.cause for result in report.results] == ["conjugate", "shape"]
+    assert "set aside" in report.results[1].evidence
+    assert "/real/" in report.results[1].again
