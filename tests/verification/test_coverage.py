@@ -90,7 +90,7 @@ def test_a_result_written_over_an_operand_is_noted_from_a_worker():
         x *= x.dtype.type(alpha)
         return x
 
-    report = verify("scal", forward=scal, cases="*/3x4/random/contiguous/*", isolate=True)
+    report = verify("scal", forward=scal, sizes=3, isolate=True)
     assert report.status == "pass"
     assert any("aliases the input x" in note for note in report.notes)
 

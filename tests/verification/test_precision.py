@@ -67,7 +67,9 @@ class TestTensorFloat32:
 def test_a_float16_accumulator_passes_only_if_declared(dtype):
     given = {"forward": in_float16_sums, "vjp": vjp_by(in_float16_sums), "sizes": [3, 70]}
     assert verify("gemm", dtype, precision=FLOAT16_SUMS, **given).status == "pass"
-    assert verify("gemm", dtype, **given).causes == {"precision"}
+    undeclared = verify("gemm", dtype, **given)
+    assert "precision" in undeclared.causes <= {"precision", "non-finite"}  # large values overflow it
+    assert "would pass with precision=wb.Precision(accumulate='float16')" in str(undeclared)
 
 
 def test_a_declared_output_type_may_be_returned():
@@ -120,7 +122,7 @@ def test_our_own_kernels_cannot_be_excused():
 
 
 def test_an_unknown_format_is_refused():
-    with pytest.raises(ValueError, match="inputs must be one of .*tf32.*, not 'fp16'"):
+    with pytest.raises(ValueError, match=r"inputs must be one of .*tf32.*, not 'fp16'"):
         wb.Precision(inputs="fp16")
 
 

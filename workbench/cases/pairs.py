@@ -79,7 +79,7 @@ class Pairs(Planner):
     def unlike_scales(self, n: int) -> Iterator[Case]:
         """They show a reduction over the whole batch that was meant for one matrix."""
         if not dtypes.is_integer(self.dtype):
-            yield self.of_family("mixed-scales", n, 2, batch=3)
+            yield self.of_family("mixed-scales", n, 2, batch=7 if n == ABOVE_TILES else 3)
 
     def consistent(self, n: int) -> Iterator[Case]:
         for name in condition_names(self.dtype)[1:] if self.op.takes_vector else ():

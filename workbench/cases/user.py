@@ -66,6 +66,12 @@ class UserMatrix:
         with np.errstate(all="ignore"):
             return next(self._objections(op, dtype), None)
 
+    def singularity(self, op: Operation) -> str | None:
+        """Says so if it is singular to double precision. An answer for it may still have a small backward error."""
+        if op.structure in ("invertible", "positive") and self._rank < (n := self.values.shape[-1]):
+            return f"the matrix is singular: its numerical rank is {self._rank} of {n}"
+        return None
+
     def _objections(self, op: Operation, dtype: np.dtype) -> Iterator[str]:
         a = self.values
         if not op.operands:
@@ -78,8 +84,8 @@ class UserMatrix:
             yield f"the matrix is {a.shape[-2]}×{a.shape[-1]}, not square"
         if dtypes.is_complex(a.dtype) and not dtypes.is_complex(dtype):
             yield "the matrix is complex, and the dtype is not"
-        if op.structure == "invertible" and self._rank < a.shape[-1]:
-            yield f"the matrix is singular: its numerical rank is {self._rank} of {a.shape[-1]}"
+        if op.structure == "invertible" and (singular := self.singularity(op)) and self._has_zero_pivot:
+            yield singular
         if op.structure == "triangular" and not a.diagonal(axis1=-2, axis2=-1).all():
             yield "the matrix's lower triangle is singular: its diagonal holds a zero"
         if op.structure == "positive" and self._not_positive_definite:
@@ -103,16 +109,18 @@ class UserMatrix:
         return int(np.linalg.matrix_rank(equilibrate(self.values)).min())
 
     @cached_property
+    def _has_zero_pivot(self) -> bool:
+        return bool((np.linalg.slogdet(self.values).sign == 0).any())
+
+    @cached_property
     def _not_positive_definite(self) -> str | None:
         a = self.values
         if (abs(a - adjoint_of(a)).max(axis=(-2, -1)) > 1e-6 * abs(a).max(axis=(-2, -1))).any():
             return f"the matrix is not {'Hermitian' if dtypes.is_complex(a.dtype) else 'symmetric'}"
-        if self._rank < a.shape[-1]:
-            return "the matrix is singular, so not positive definite"
         try:
             np.linalg.cholesky(a)
         except np.linalg.LinAlgError:
-            return "the matrix is not positive definite"
+            return f"the matrix is {'singular, so ' * (self._rank < a.shape[-1])}not positive definite"
         return None
 
 

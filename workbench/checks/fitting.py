@@ -15,6 +15,7 @@ from workbench.operations.ratios import hermitian_part, quotient
 Projection = Callable[[np.ndarray], np.ndarray]
 CLEAR = 3
 """How many tolerances an error must be for a fit to mean anything: a smaller one fits whatever is tried."""
+FAR_BETTER = 10
 FEWEST_ENTRIES = 4
 """With fewer, almost any change fits."""
 ROUNDING_UP_TO = 0.05
@@ -164,7 +165,10 @@ class Entries:
 
     def agrees(self, candidate: np.ndarray, projection: Projection | None = None) -> bool:
         misses = candidate - self._right
-        return bool((self._largest(projection(misses) if projection else misses) <= self._tolerance).all())
+        if projection is None:
+            return bool((self._largest(misses) <= self._tolerance).all())
+        # Errors that lie near the tolerance spare some part by luck, so a right part must be far better than the rest.
+        return bool((self._largest(projection(misses)) <= self._tolerance * min(1, self.excess / FAR_BETTER)).all())
 
     def factor(self) -> float:
         scale = abs(self._right).max()

@@ -35,7 +35,7 @@ def fitting_precision(
         if any(arithmetic) and passes(arithmetic):
             if passes(arithmetic.finer(FAR_FINER)):
                 return None
-            return Cause("precision", f"This would pass with precision={precision!r}.", "narrow")
+            return Cause("precision", f"This would pass with precision={precision!r}.", precision=precision)
     return None
 
 
@@ -48,9 +48,20 @@ def with_precision(fitted: Cause, returned: np.ndarray, dtype: np.dtype, passes:
     return narrow._replace(evidence=f"{fitted.evidence} {narrow.evidence}".strip())
 
 
+def widened(cause: Cause, others: Iterable[Cause]) -> Cause:
+    """Names the coarsest precision that any failure of one fault needs: a short sum hides a narrow accumulator."""
+    if cause.precision not in COMMON:
+        return cause
+    coarsest = max((each.precision for each in (cause, *others) if each.precision in COMMON), key=COMMON.index)
+    return cause._replace(evidence=cause.evidence.replace(repr(cause.precision), repr(coarsest)), precision=coarsest)
+
+
 def fitting_flush(dtype: np.dtype, passes: Callable[[Arithmetic], bool]) -> Cause | None:
     """The cause, if the result `passes` once subnormal numbers may be taken for zero."""
     if dtypes.is_integer(dtype) or not passes(Arithmetic.of(FLUSHING, dtype)):
+        return None
+    # float16's subnormals reach so high that flushing them would excuse the rounding of a short sum too.
+    if dtype in dtypes.HALF and passes(Arithmetic.of(Precision(accumulate=dtype), dtype)):
         return None
     return Cause(
         "subnormal", f"Subnormal numbers seem to be taken for zero: it would pass with precision={FLUSHING!r}."

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from workbench.checks.symptoms import NonFinite, Symptom
+from workbench.core.precision import Precision
 from workbench.reports.result import Check, Status
 
 # docs/your-code.md gives the evidence for each. `fitting.py` names those that one wrong answer shows, and
@@ -20,8 +21,10 @@ CAUSES = (
 class Cause(NamedTuple):
     name: str = "unknown"
     evidence: str = ""
-    pattern: Literal["wrong diagonal", "one cotangent", "noise", "narrow"] | None = None
+    pattern: Literal["wrong diagonal", "one cotangent", "noise"] | None = None
     """What was seen, where further diagnosis turns on it."""
+    precision: Precision | None = None
+    """The one that would have admitted the error, had it been declared."""
 
     @property
     def is_blank(self) -> bool:

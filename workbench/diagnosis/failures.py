@@ -6,6 +6,7 @@ from math import prod
 from workbench.backends.claims import Convention
 from workbench.cases.neighbours import CaseSpec, Change
 from workbench.cases.scope import Scope
+from workbench.checks.narrow import widened
 from workbench.checks.verdict import Cause, Verdict
 from workbench.core import dtypes
 from workbench.diagnosis.shrinking import Failure, Feature, Kind, Probe, Shrinker
@@ -31,13 +32,17 @@ def diagnose(failures: Sequence[Failure], scope: Scope, probe: Probe) -> list[Fa
         example = min(waiting, key=lambda place: _rank_as_example(waiting[place]))
         diagnosis = Diagnosis(waiting.pop(example), scope, probe)
         cause, shares = diagnosis.conclude(fitted)
-        revised[example] = failures[example].with_cause(cause)._replace(finding=example, smallest=diagnosis.smallest.id)
+        alike = [example]
         for place in [place for place, other in waiting.items() if shares(other)]:
             if rest := diagnosis.what_remains(waiting[place], cause):
                 waiting[place] = rest
             else:
-                revised[place] = failures[place].with_cause(cause)._replace(finding=example)
+                alike.append(place)
                 del waiting[place]
+        cause = widened(cause, (failures[place].cause for place in alike))
+        for place in alike:
+            revised[place] = failures[place].with_cause(cause)._replace(finding=example)
+        revised[example] = revised[example]._replace(smallest=diagnosis.smallest.id)
     return revised
 
 
@@ -115,7 +120,7 @@ class Diagnosis(Shrinker):
             larger = own.name in ("precision", "scale") and theirs != own.name and not similar
             return not distinct and not larger and (other.operand, own.name) in fitted
 
-        return Cause(cause.name, evidence), shares
+        return Cause(cause.name, evidence, precision=cause.precision), shares
 
     def what_remains(self, other: Failure, cause: Cause) -> Failure | None:
         """A failure that seems to share this fault, with the fault kept out of it, if it then still fails."""
@@ -157,7 +162,7 @@ class Diagnosis(Shrinker):
             return Cause()
         if "shape" in causes and own.name == "zero":
             return Cause("shape")
-        if "batch" in causes and own.pattern != "narrow":  # an error near the limit needs many tries to pass it
+        if "batch" in causes and not own.precision:  # an error near the limit needs many tries to pass it
             return own if own.name == "batch" else Cause("batch")
         if own.name not in ("unknown", "precision", "non-finite"):
             return own
@@ -179,7 +184,7 @@ class Diagnosis(Shrinker):
         if not self._passes(spec._replace(family="dominant")):
             return False
         verdict = self._remembered(spec._replace(family="tiny-leading"))
-        return verdict is not None and verdict.status == "fail" and (verdict.cause or Cause()).pattern != "narrow"
+        return verdict is not None and verdict.status == "fail" and not (verdict.cause or Cause()).precision
 
     def _needs_imaginary_parts(self) -> bool:
         if self.spec.family != "random" or not _has_imaginary_parts(self.example):

@@ -199,12 +199,11 @@ class Shrinker:
                 continue
             yield candidate, None
             passing += [side] * self._passes(candidate)
-        if self.spec.dimensions == before and passing and max(passing) >= min(3, max(before)):
-            large = max(before) > ROUND_SIZE
+        if passing and max(passing) >= min(3, max(before)):
+            # A small case that no square one stands for may owe its failure to its shape, at any size.
+            above = max(passing) if max(before) > ROUND_SIZE or self.spec.dimensions != before else 0
             words = f"It passes on square matrices of side {', '.join(map(str, passing))}."
-            feature = Feature(
-                "shape", words, lambda s: s.dimensions is None or max(s.dimensions) > max(passing) * large
-            )
+            feature = Feature("shape", words, lambda s: s.dimensions is None or max(s.dimensions) > above)
             self._depends_on(feature, square(max(passing)))
         elif self.kind.name != "crash" and self.spec.dimensions and self._passes(square(2 * ROUND_SIZE)):
             side = (square(2 * ROUND_SIZE).dimensions or before)[0]

@@ -12,7 +12,7 @@ from workbench.cases.case import Case
 from workbench.cases.neighbours import CaseSpec
 from workbench.cases.scope import Scope
 from workbench.checks.runner import dry_run, judge
-from workbench.checks.verdict import Judged
+from workbench.checks.verdict import Judged, Verdict
 from workbench.core.precision import Arithmetic
 from workbench.diagnosis.failures import credit_convention, diagnose
 from workbench.diagnosis.shrinking import Failure
@@ -91,6 +91,8 @@ class Run:
             verdict, smallest = failure.verdict, failure.smallest
         selector = f"cases=[{smallest or case.id!r}]"
         if matrix is not None:
+            if verdict.status == "inconclusive" and (singular := matrix.singularity(case.op)):
+                verdict = Verdict("unsupported", singular)  # no dtype could do better, so it holds up no pass
             source = f"[{matrix.path!r}]" if matrix.path else "..."
             selector = f"matrices={source}, dtypes=[{case.dtype.name!r}], seed={case.seed}"
         return Result(

@@ -188,7 +188,7 @@ def _judge_input(
         measurement = Measurement(place, how, gradient, judged, estimate, by_rule, by_differences, limits, sample)
         if record is not None:
             record.measurements.append(measurement)
-        verdict = _judge(measurement, references.eps)
+        verdict = _judge(measurement, references)
         if verdict.status == "pass" and trial.op.hermitian_input:
             tolerance = limits.ratio * estimate.allowance
             verdict = judge_form(lift(gradient), tolerance, trial.backend.cholesky_gradient, [unread]) or verdict
@@ -221,7 +221,7 @@ def _weigh(gradient: np.ndarray, estimate: Estimate, limits: Limits) -> tuple[Di
     )
 
 
-def _judge(measured: Measurement, eps: float) -> Verdict:
+def _judge(measured: Measurement, references: References) -> Verdict:
     limits, discrepancies = measured.limits, (measured.by_rule, measured.by_differences)
     too_coarse = f"too ill-conditioned at this precision to resolve an error of {limits.coarsest:.0%} in the gradient"
     verdict = judge(discrepancies, limits, lambda: too_coarse)
@@ -238,7 +238,7 @@ def _judge(measured: Measurement, eps: float) -> Verdict:
         symptom = verdict.symptom._replace(entry=_worst_entry(measured))
         cause = fit(measured.gradient, Entries(got, estimate.gradient, limits.ratio * estimate.allowance))
         cause = with_precision(
-            cause, measured.gradient, measured.gradient.dtype, functools.partial(_would_pass, measured, eps)
+            cause, measured.gradient, measured.gradient.dtype, functools.partial(_would_pass, measured, references)
         )
         verdict = verdict._replace(symptom=symptom, cause=cause)
     return verdict._replace(variant=measured.how)
@@ -248,11 +248,12 @@ def _limits(eps: float) -> Limits:
     return HALF_LIMITS if eps >= dtypes.eps(dtypes.FLOAT16) else LIMITS
 
 
-def _would_pass(measured: Measurement, eps: float, other: Arithmetic) -> bool:
-    """Whether the gradient is near enough to the rule's in another arithmetic. Its allowance is in proportion to ε."""
-    estimate, coarser = measured.estimate, max(eps, other.eps)
+def _would_pass(measured: Measurement, references: References, narrower: Arithmetic) -> bool:
+    """Whether the gradient would be near enough to the rule's, had this been declared too."""
+    estimate, other = measured.estimate, narrower.on_top_of(references.arithmetic)
     misses = per_item(np.maximum, abs(measured.judged - estimate.gradient), estimate.size.shape)
-    return bool((misses <= _limits(coarser).ratio * (estimate.allowance * coarser / eps + other.flushed_below)).all())
+    allowance = estimate.allowance * references.room(measured.place, other) + other.flushed_below
+    return bool((misses <= _limits(references.eps_in(other)).ratio * allowance).all())
 
 
 def _worst_entry(measured: Measurement) -> WrongEntry:

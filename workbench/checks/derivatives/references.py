@@ -20,6 +20,7 @@ from workbench.core.precision import NATIVE, Arithmetic
 from workbench.operations.operation import Operation, Options
 
 SHORT_SUM, SHORT_NARROW_SUM = 64, 4
+"""A declared accumulator has less room under its limit, so its sums count as long sooner."""
 FEW_ENTRIES = 16
 EPS = dtypes.eps(dtypes.FLOAT64)
 UNDERFLOW_NOISE = 2.0**-1064
@@ -87,7 +88,7 @@ class References:
         self.op, self.options, self.rng = op, options, rng
         self.given = inputs, outputs, cotangents
         self.dtype, self.scipy = inputs[0].dtype, backends.get("scipy")
-        self.arithmetic, self.eps = arithmetic, max(dtypes.eps(self.dtype), arithmetic.eps)
+        self.arithmetic, self.eps = arithmetic, self.eps_in(arithmetic)
         self.needs = tuple(not dtypes.is_integer(x.dtype) for x in inputs)
         self.inputs, self.cotangents = tuple(map(lift, inputs)), tuple(map(lift, cotangents))
         shapes = [x.shape for x in inputs]
@@ -158,22 +159,30 @@ class References:
         return self._rule(inputs, narrowed(self.outputs), narrowed(cotangents))
 
     def _allowance(self, place: int, size: np.ndarray) -> np.ndarray:
-        x, exact, batch = self.inputs[place], self.gradients[place], self.batches[place]
+        exact, batch = self.gradients[place], self.batches[place]
         sensitivity = np.max([_largest(sample[place] - exact, batch) for sample in self._shaken], axis=0)
         least = max([dtypes.smallest_normal(self.dtype), *(each.smallest_normal for each in self.arithmetic.formats)])
         floor = self.eps * size + (self.eps * least + self.arithmetic.flushed_below) * (size > 0)
-        # The errors of a long sum outgrow the sensitivity of its terms, unless it is kept in a wider type.
+        own_error = _largest(lift(self._in_own_precision[place]) - exact, batch)
+        return np.maximum(self._growth(place, self.arithmetic) * np.maximum(sensitivity, floor), 2 * own_error)
+
+    def room(self, place: int, other: Arithmetic) -> float:
+        """How many times as large the allowance would be in another arithmetic."""
+        return self.eps_in(other) * self._growth(place, other) / (self.eps * self._growth(place, self.arithmetic))
+
+    def eps_in(self, arithmetic: Arithmetic) -> float:
+        return max(dtypes.eps(self.dtype), arithmetic.eps)
+
+    def _growth(self, place: int, arithmetic: Arithmetic) -> float:
+        """The errors of a long sum outgrow the sensitivity of its terms, unless it is kept in a wider type."""
+        x, batch, eps = self.inputs[place], self.batches[place], self.eps_in(arithmetic)
         longest = max(max(y.shape[len(self.batch) :], default=1) for y in self.outputs)
         terms = max(longest * max(prod(self.batch) // prod(batch), 1), self.outputs[0].size // x.size)
-        growth = self._growth(terms) if self._sums(place) else 1
-        own_error = _largest(lift(self._in_own_precision[place]) - exact, batch)
-        return np.maximum(growth * np.maximum(sensitivity, floor), 2 * own_error)
-
-    def _growth(self, terms: int) -> float:
-        """A declared accumulator has less room under its limit, so its sums count as long sooner."""
-        if narrow := self.arithmetic.accumulator:
-            return max(1, narrow.eps / self.eps * (terms / SHORT_NARROW_SUM) ** 0.5)
-        return 1 if self.eps > dtypes.eps(dtypes.arithmetic(self.dtype)) else max(1, (terms / SHORT_SUM) ** 0.5)
+        if not self._sums(place):
+            return 1
+        if narrow := arithmetic.accumulator:
+            return max(1, narrow.eps / eps * (terms / SHORT_NARROW_SUM) ** 0.5)
+        return 1 if eps > dtypes.eps(dtypes.arithmetic(self.dtype)) else max(1, (terms / SHORT_SUM) ** 0.5)
 
     def _sums(self, place: int) -> bool:
         return self.op.structure != "data" or self.outputs[0].size > self.inputs[place].size
