@@ -39,6 +39,10 @@ class Outcome(NamedTuple):
     evidence: str = ""
 
 
+def _cheap(cases: dict[Case, frozenset[Kernel]]) -> dict[Case, frozenset[Kernel]]:
+    return {case: kernels for case, kernels in cases.items() if entries(case) <= COSTLY_ENTRIES}
+
+
 class _Subject:
     """One mutant in its worker."""
 
@@ -106,7 +110,9 @@ class Sweep:
             different.append(case)
             return subject.run(running.failure, case)
 
-        cases = self._reach.cases(mutant, "full")
+        # The full level's few large cases would take longer than all the rest, for every survivor.
+        known, more = {case.id for case in default_cases}, _cheap(self._reach.cases(mutant, "full"))
+        cases = default_cases | {case: kernels for case, kernels in more.items() if case.id not in known}
         if kill := subject.first(cases, failure_if_different):
             return self._killed(Fate.FULL, *kill)
 
@@ -114,8 +120,7 @@ class Sweep:
             raised = subject.run(running.results_digest, case, checked=True) == running.RAISED
             return subject.run(running.failure, case, checked=True) if raised else None
 
-        cheap = {case: kernels for case, kernels in default_cases.items() if entries(case) <= COSTLY_ENTRIES}
-        kill = subject.first(cheap, fault, checked=True)
+        kill = subject.first(_cheap(default_cases), fault, checked=True)
         checked = self._killed(Fate.CHECKED, *kill) if kill else None
         if different:
             evidence = f"in {len(different)} of {len(cases)} cases, such as {different[0].id}"
