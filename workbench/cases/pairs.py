@@ -22,6 +22,8 @@ LONG_BATCHES: list[tuple[Dimensions, int]] = [
 """Each size class, with few right-hand sides and with many, in a batch that fills several blocks and starts another."""
 WHOLE_TILES: list[Dimensions] = [(48, 96, 16), (64, 64, 128), (96, 48, 32), (128, 192, 64)]
 """Multiples of 16, 32 and 64, with odd and even counts of each."""
+WHOLE_SIDES: Dimensions = (33, 33, 64)
+"""Right-hand sides that fill a tile. A miscount of the tiles then shows, but only in the batch's second matrix."""
 PAST_128 = (129, 131, 130)
 ABOVE_TILES = 67
 """An order above a tile of 32, and of 64."""
@@ -47,6 +49,8 @@ class Pairs(Planner):
             yield from self.shared_out([*self.unlike_scales(n), *self.consistent(n), *self.repeated(n)], kinds)
         for n in UNPADDED:
             yield from self.shared_out(self.unpadded(n), kinds)
+        if self.op.takes_vector:
+            yield from self.shared_out([self.case(WHOLE_SIDES, (2,))], kinds)
         if self.full:
             yield from self.unrolled()
             yield from self.in_pieces()
