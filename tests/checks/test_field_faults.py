@@ -325,12 +325,17 @@ def test_failure_not_reported(op):
 
 
 @pytest.mark.parametrize("op", ["solve", "cholesky", "eig"])
-def test_nan_is_a_fair_way_to_report_a_failure(op):
+def test_nan_is_a_fair_way_to_report_a_failure_except_for_our_own_backends(op):
     def forward(right, *inputs, **options):
         *outputs, info = right(*inputs, **options)
         return *outputs, np.zeros_like(info)
 
-    assert wb.verify(op, backend=Faulty(op, forward), dtypes="float32", sizes=4, checks="forward").status == "pass"
+    def theirs(*inputs, **options):
+        *outputs, _ = getattr(wb.ops, op)(*inputs, **options, backend="scipy", return_info=True)
+        return tuple(outputs) if op == "eig" else outputs[0]
+
+    assert wb.verify(op, forward=theirs, dtypes="float32", sizes=4, checks="forward", isolate=False).status == "pass"
+    assert set(failures(op, forward=forward, sizes=4).cause) == {"unreported"}
 
 
 @pytest.mark.parametrize("op", SOLVERS)

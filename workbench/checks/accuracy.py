@@ -142,7 +142,8 @@ def _check_failures(trial: Trial, outputs: tuple, info: np.ndarray) -> np.ndarra
         raise EarlyVerdict(
             "fail", BrokenRule(f"it gave a finite answer and no error, although in {what}"), Cause("unreported")
         )
-    misreported = (info != 0) & (info != expected)
+    # Our own callables raise by `info`, so for them NaN alone is no report.
+    misreported = (info != expected) & ((info != 0) | (not trial.backend.foreign))
     if misreported.any():
         words = f"info is {info[misreported][0]} where it should be {expected[misreported][0]}"
         raise EarlyVerdict("fail", BrokenRule(words), Cause("unreported"))
