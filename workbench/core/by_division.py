@@ -12,6 +12,8 @@ from workbench.core import dtypes
 def has_extreme_pivot(factors: np.ndarray) -> bool:
     tiny = 4 * dtypes.smallest_normal(factors.dtype)
     sizes = abs(factors.diagonal()).tolist()
+    if sizes and tiny <= min(sizes) <= max(sizes) <= 1 / tiny:
+        return False
     return any(0 < size < tiny or size > 1 / tiny for size in sizes)
 
 

@@ -45,21 +45,25 @@ def each_matrix(
     if operands[0].shape[-1] == 0:
         return (*outputs, info)
     info[...] = np.where(np.isfinite(operands[0]).all(axis=(-2, -1)), 0, NON_FINITE)
-    operands = [x if x.shape[:-2] == batch else np.broadcast_to(x, batch + x.shape[-2:]) for x in operands]
-    for index in np.ndindex(batch):
-        if info[index] == NON_FINITE:
+    if not info.size:
+        return (*outputs, info)
+    whole = [x if x.shape[:-2] == batch else np.broadcast_to(x, batch + x.shape[-2:]) for x in operands]
+    matrices = [x.reshape(info.size, *x.shape[-2:]) for x in whole]
+    targets, codes = [y.reshape(info.size, *y.shape[len(batch) :]) for y in outputs], info.ravel().tolist()
+    for place, arguments in enumerate(zip(*matrices, strict=True)):
+        if codes[place] == NON_FINITE:
             continue
-        *values, info[index] = function(*[x[index] for x in operands])
-        if info[index] == 0 or keep_singular:
-            for output, value in zip(outputs, values, strict=True):
-                output[index] = value
-    return (*outputs, info)
+        *values, codes[place] = function(*arguments)
+        if codes[place] == 0 or keep_singular:
+            for target, value in zip(targets, values, strict=True):
+                target[place] = value
+    return (*outputs, np.array(codes, np.int32).reshape(batch))
 
 
 def zero_pivot(triangle: np.ndarray) -> int:
     """The 1-based place of the first zero on the diagonal, or 0."""
-    diagonal = triangle.diagonal()
-    return 0 if diagonal.all() else int(np.argmin(diagonal != 0)) + 1
+    diagonal = triangle.diagonal().tolist()
+    return diagonal.index(0) + 1 if 0 in diagonal else 0
 
 
 # These take one matrix, and give `info` last.

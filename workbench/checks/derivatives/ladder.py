@@ -85,7 +85,7 @@ class Ladder(NamedTuple):
 
     def errors(self, magnitude: np.ndarray, eps: float) -> np.ndarray:
         """The error of each step's slope. It is infinite for a step with too few finer ones behind it."""
-        floor = eps * (magnitude + np.nan_to_num(self.sizes) * (self.steps if self.known_noise else 1))
+        floor = eps * (magnitude + np.fmax(self.sizes, 0) * (self.steps if self.known_noise else 1))
         worst_finer = np.maximum.accumulate(np.maximum(self.odds, self.evens)[::-1])[::-1]
         errors = np.full(self.steps.shape, np.inf)
         errors[:-1] = np.maximum(np.maximum(worst_finer[1:], floor[:-1]), self.odds[1:] * SHRINK / 2) / self.steps[:-1]
@@ -160,13 +160,19 @@ def _ladder(rows: list[tuple[np.ndarray, ...]], terms: list[np.ndarray], known_n
     return Ladder(steps, values, odds, evens, sizes, bends, terms, known_noise)
 
 
-def choose(ladder: Ladder, magnitude: np.ndarray, eps: float) -> Slopes:
-    """Each item's slope, at the step that serves it best."""
+class Choice(NamedTuple):
+    best: np.ndarray
+    """The row that serves each item best."""
+    errors: np.ndarray
+    """Each row's, which is infinite where it must not be used."""
+    trusted: np.ndarray
+    """Which rows are clear of any pole."""
+
+
+def best_steps(ladder: Ladder, magnitude: np.ndarray, eps: float) -> Choice:
     (steps, values, odds, evens, sizes, bends, *_), floor = ladder, eps * magnitude
-    items, all_errors = np.arange(len(floor)), ladder.errors(magnitude, eps)
-    frozen = sizes + bends == 0
-    moved = (sizes + bends > 0).any(axis=0)
-    errors = np.where(frozen & moved, np.inf, all_errors)
+    items, changes = np.arange(len(floor)), sizes + bends
+    errors = np.where((changes == 0) & (changes > 0).any(axis=0), np.inf, ladder.errors(magnitude, eps))
 
     trusted = (
         (errors < TRUSTED * sizes) | (errors * steps <= NOISE_CEILING * floor) | (errors * steps < GOOD_ENOUGH * bends)
@@ -177,6 +183,8 @@ def choose(ladder: Ladder, magnitude: np.ndarray, eps: float) -> Slopes:
     best, peak = np.zeros(len(floor), int), np.zeros(len(floor))
     for k in range(1, len(steps)):
         held, peak = errors[best, items], np.fmax(peak, departures[k] / steps[k])
+        if not np.isfinite(errors[k]).any():
+            continue
         # A finer step may sharpen a slope that only rounding blurs, but not overturn it. Rounding shows as jumps:
         # on the way down the slopes grow wild, which they do not between kinks.
         rounded = (held < CREDIBLE * sizes[best, items]) & (held * steps[best, items] < COARSEST_ROUNDING * magnitude)
@@ -185,6 +193,14 @@ def choose(ladder: Ladder, magnitude: np.ndarray, eps: float) -> Slopes:
         is_artefact = overturns & rounded & (peak > WILD * held) & (not ladder.known_noise)
         better = (errors[k] < held) & ~is_artefact
         best, peak = np.where(better, k, best), np.where(better, 0, peak)
+    return Choice(best, errors, trusted)
+
+
+def choose(ladder: Ladder, magnitude: np.ndarray, eps: float) -> Slopes:
+    """Each item's slope, at the step that serves it best, and what the steps showed of the function."""
+    (steps, values, odds, evens, sizes, bends, *_), floor = ladder, eps * magnitude
+    (best, errors, trusted), items = best_steps(ladder, magnitude, eps), np.arange(len(floor))
+    frozen, moved, departures = sizes + bends == 0, (sizes + bends > 0).any(axis=0), np.maximum(odds, evens)
     finest = errors.argmin(axis=0)
     finest_value, finest_error = values[finest, items], errors[finest, items]
 

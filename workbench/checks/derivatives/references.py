@@ -12,7 +12,7 @@ import numpy as np
 
 from workbench import backends
 from workbench.cases.draw import Draw
-from workbench.checks.derivatives.ladder import Change, Ladder, choose, descend, norm
+from workbench.checks.derivatives.ladder import Change, Ladder, best_steps, descend, norm
 from workbench.checks.trial import per_item
 from workbench.core import dtypes
 from workbench.core.arrays import Shape, broadcast_axes, cast, lift
@@ -228,10 +228,11 @@ class References:
     def _slope(self, place: int, direction: np.ndarray, size: np.ndarray) -> Slope:
         line, batch = self._line(place, direction, size), self.batches[place]
         ladder = line.descend()
-        slopes = choose(ladder, line.noise / EPS, EPS)
-        value = line.unscaled(slopes.value)
-        error = np.where(slopes.trusted, line.unscaled(slopes.error), np.inf)
-        return Slope(value.reshape(batch), error.reshape(batch), slopes.step.reshape(batch), line, ladder)
+        best, errors, trusted = best_steps(ladder, line.noise / EPS, EPS)
+        chosen = best, np.arange(len(best))
+        value = line.unscaled(ladder.values[chosen])
+        error = np.where(trusted[chosen], line.unscaled(errors[chosen]), np.inf)
+        return Slope(value.reshape(batch), error.reshape(batch), ladder.steps[chosen].reshape(batch), line, ladder)
 
 
 def _largest(x: np.ndarray, batch: Shape) -> np.ndarray:
