@@ -1,11 +1,13 @@
 """The forward check: failures are reported, and healthy results meet LAPACK's test ratios."""
 
+import functools
 from math import prod
 
 import numpy as np
 
 from workbench import backends
-from workbench.checks.fitting import Entries, fit
+from workbench.checks.entrywise import judge_output
+from workbench.checks.fitting import Entries, fit, for_rank
 from workbench.checks.narrow import fitting_flush, with_precision
 from workbench.checks.symptoms import BrokenRule, OverLimit, first_marked
 from workbench.checks.trial import Trial, per_item
@@ -14,9 +16,12 @@ from workbench.core import dtypes
 from workbench.core.arrays import lift
 from workbench.core.precision import Arithmetic
 from workbench.operations.ratios import Measure
+from workbench.operations.sensitivity import Sensitivity
 
 
 def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
+    if trial.op.structure == "general":
+        return _check_entries(trial, outputs)
     case, inputs, whole = trial.case, trial.inputs, outputs[0]
     outputs = trial.as_judged(outputs)
     healthy = _check_failures(trial, outputs, info)
@@ -61,6 +66,21 @@ def check_forward(trial: Trial, outputs: tuple, info: np.ndarray) -> Verdict:
     return Verdict("fail", symptom, cause, symptom.ratio, measure.limit)
 
 
+def _check_entries(trial: Trial, outputs: tuple) -> Verdict:
+    """An operation with no test ratios is judged as `check` judges any function. Its worst output decides."""
+    reference = functools.partial(trial.op.reference, **trial.options)
+    sensitivity = Sensitivity(reference, trial.inputs, outputs, trial.arithmetic)
+    sensitivity.look_closer()
+    verdicts = {place: judge_output(sensitivity, place, place) for place, y in enumerate(outputs) if y.size}
+    for place, verdict in verdicts.items():
+        if verdict.status == "fail":
+            cause = for_rank(verdict.cause or Cause(), outputs[place].ndim - len(trial.case.batch))
+            is_finite = np.isfinite(lift(outputs[place])).all()
+            return verdict._replace(cause=(is_finite and _erratic(trial, outputs[place], place)) or cause)
+    worst = max(verdicts.values(), key=lambda verdict: (verdict.status != "pass", verdict.ratio), default=None)
+    return worst or Verdict("pass", ratio=0, limit=1)
+
+
 def _measures(trial: Trial, inputs: tuple, outputs: tuple, arithmetic: Arithmetic) -> list[Measure]:
     measures = trial.op.measures(inputs, outputs, trial.options, arithmetic)
     return [measure for measure in measures if not (measure.ours_only and trial.backend.foreign)]
@@ -80,9 +100,9 @@ def _cause(trial: Trial, inputs: tuple, outputs: tuple) -> Cause:
     return fitting_flush(dtype, passes) or with_precision(_fit(trial, inputs, outputs), outputs[0], dtype, passes)
 
 
-def _erratic(trial: Trial, first: np.ndarray) -> Cause | None:
+def _erratic(trial: Trial, first: np.ndarray, place: int = 0) -> Cause | None:
     """The cause, if a second call gives another result. Sums in no fixed order may differ in their last digits."""
-    change = abs(lift(trial.forward()[0][0]).astype(complex) - lift(first))
+    change = abs(lift(trial.forward()[0][place]).astype(complex) - lift(first))
     last_digits = 0 if dtypes.is_integer(first.dtype) else 100 * dtypes.eps(first.dtype)
     if np.nanmax(change) > last_digits * np.nanmax(abs(lift(first))):
         return Cause("nondeterministic", "The same call gives another result each time.")

@@ -128,6 +128,15 @@ def _confined(truth: Truth) -> Cause | None:
     return None
 
 
+def for_rank(cause: Cause, rank: int) -> Cause:
+    """The cause, unless it takes for a matrix what is a batch of rows: an item of this array has `rank` axes.
+
+    Some items may be spared by their values, so whether the batch matters is left to the cases that differ in it.
+    """
+    of_matrices = cause.name in ("transpose", "diagonal", "triangle", "symmetry")
+    return Cause() if cause.name == "batch" or (of_matrices and rank < 2) else cause
+
+
 def significant_bits(x: np.ndarray) -> int:
     """The most binary digits that any finite entry needs."""
     parts = np.ascontiguousarray(lift(x)).reshape(-1).view(np.float64)

@@ -170,7 +170,7 @@ class Diagnosis(Shrinker):
         if ratio > 0 and any(rerun and abs(rerun.ratio / ratio - 1) > 0.01 for rerun in reruns):
             return Cause("nondeterministic", "The same case gives another error each time.")
         for name in ("option", "shape"):
-            if name in causes and own.name != "precision":
+            if name in causes and (own.name != "precision" or (name == "shape" and self.has_threshold)):
                 return Cause(name)
         if own.name == "unknown" and self._passes(self.example._replace(family="symmetric")):
             return Cause("transpose", "The same case passes when the matrix is real and symmetric.")

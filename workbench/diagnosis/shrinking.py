@@ -9,6 +9,7 @@ import numpy as np
 from workbench.cases.case import SHORT_AXIS, Case
 from workbench.cases.neighbours import CaseSpec, Change
 from workbench.cases.scope import Scope
+from workbench.checks.derivatives.comparison import CLOSE
 from workbench.checks.fitting import FEWEST_ENTRIES
 from workbench.checks.symptoms import Crashed, Raised, TimedOut, WrongResults, WrongShape
 from workbench.checks.verdict import Cause, Judged, PartialCall, Verdict
@@ -101,6 +102,8 @@ class Shrinker:
         self.example = self.spec = failure.spec
         self.smallest = failure.spec.origin
         self.features: list[Feature] = []
+        self.has_threshold = False
+        """Whether one more entry along an axis turns a pass into a clear failure, which rounding would not do."""
         self._seen: dict[str, Verdict | None] = {}
 
     def _unread_cause(self) -> str:
@@ -230,8 +233,13 @@ class Shrinker:
             if passing > SHORT_AXIS:
                 feature = _longer_than(passing, axis, place, (self.spec.dimensions or ())[place])
                 self._depends_on(feature, self._resized(place, passing))
+                failing = self._remembered(self.spec)
+                is_next = (self.spec.dimensions or ())[place] == passing + 1
+                self.has_threshold |= bool(is_next and failing and failing.ratio > CLOSE * failing.limit)
         whole_tiles = self.spec._replace(dimensions=self.scope.dimensions((2 * ROUND_SIZE,)))
-        if op.axes(self.spec.options) and not self.features and self.kind.name != "crash" and self._passes(whole_tiles):
+        # An error near the limit may be under it at any other size, by luck.
+        is_clear = self.kind.name != "crash" and not self.failure.verdict.ratio < CLOSE * self.failure.verdict.limit
+        if op.axes(self.spec.options) and not self.features and is_clear and self._passes(whole_tiles):
             sizes = ", ".join(map("{} = {}".format, op.axes(self.spec.options), whole_tiles.dimensions or ()))
             words = f"It passes with {sizes}, so look at its tails."
             self._depends_on(Feature("shape", words, lambda s: True), whole_tiles)

@@ -13,7 +13,16 @@ import numpy as np
 from workbench.core import dtypes
 from workbench.core.arrays import lift
 from workbench.core.precision import NATIVE, Arithmetic
-from workbench.operations.allowance import SHORT_SUM, STEP, Allowance, Response, Rounding, difference, finite_part
+from workbench.operations.allowance import (
+    LIMIT,
+    SHORT_SUM,
+    STEP,
+    Allowance,
+    Response,
+    Rounding,
+    difference,
+    finite_part,
+)
 from workbench.operations.neighbourhoods import Neighbourhoods
 from workbench.operations.ratios import Measure, quotient
 
@@ -25,6 +34,8 @@ WIDE = 4
 """How many steps away a jump is looked for."""
 TINY = 2.0**-32
 """A relative step whose square is lost in double precision, so that a second difference is rounding noise alone."""
+MORE_LOOKS, CLOSE, RARE = 12, 30, 0.01
+"""Up to this many more measurements, if the worst entry is within this factor of the limit and so few are over it."""
 
 
 def measures_against(
@@ -41,6 +52,7 @@ def measures_against(
     `accuracy` is a relative error that the implementation may add.
     """
     sensitivity = Sensitivity(reference, inputs, outputs, arithmetic, accuracy, rng)
+    sensitivity.look_closer()
     names = [f"entrywise error of output {place}" for place in range(len(outputs))]
     return [
         sensitivity.allowance(place).measure(name if len(names) > 1 else "entrywise error")
@@ -165,6 +177,33 @@ class Sensitivity:
                 noise = abs(tiny[place][0] + tiny[place][1]) / 2
             responses.append(Response(spread, jump, noise))
         return responses
+
+    def look_closer(self) -> None:
+        """Measures again while a few entries are a little over the limit, at many more calls than `MOST_CALLS`.
+
+        Among a hundred thousand short rows, some respond little to every draw, and show no noise, by chance.
+        """
+        for _ in range(MORE_LOOKS):
+            over = [self.allowance(place).measure().ratios / LIMIT for place in range(len(self.outputs))]
+            if not any(1 <= each.max(initial=0) < CLOSE and (each >= 1).mean() < RARE for each in over):
+                return
+            self._calls_left = MOST_CALLS // 2
+            with np.errstate(all="ignore"):
+                anew = [new._replace(noise=x) for new, x in zip(self._respond(), self._one_sided_noise(), strict=True)]
+            self._responses = [Response(*map(np.maximum, *pair)) for pair in zip(self._responses, anew, strict=True)]
+
+    def _one_sided_noise(self) -> list[np.ndarray]:
+        """Around inputs with few digits, a sum rounds in opposite ways under opposite steps, which hides its noise."""
+        seed = self._rng.integers(2**63)
+
+        def along(times: int) -> list[np.ndarray] | None:
+            rng = np.random.default_rng(seed)
+            return self._changes(lambda x: times * ((x + TINY * abs(x) * self._signs(x, rng)) - x))
+
+        once, twice = along(1), along(2)
+        if once is None or twice is None:
+            return [response.noise for response in self._responses]
+        return [abs(far / 2 - near) for near, far in zip(once, twice, strict=True)]
 
     def allowance(self, place: int, arithmetic: Arithmetic | None = None) -> Allowance:
         """That of one output, as declared. For another arithmetic, the response is taken to be linear in the step."""

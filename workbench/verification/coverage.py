@@ -13,6 +13,7 @@ from workbench.reports.wording import counted, listed
 ONLY_EMPTY = "only empty cases could be judged, and they show nothing of the arithmetic"
 MOST_RUNS = 12
 """A longer list of sizes is given by its ends."""
+GROSS_ERROR = 0.5
 
 Outcome = tuple[Case, Result]
 
@@ -38,9 +39,11 @@ def settle(outcomes: Sequence[Outcome], *, asked_for: Collection[str]) -> list[R
     groups = grouped(outcomes, lambda outcome: (outcome[1].op, outcome[1].check))
     unjudged = {key for key, group in groups.items() if not any(map(_is_evidence, group))}
     refused = {key for key, group in groups.items() if all(result.status == "unsupported" for _, result in group)}
-    results = []
+    results, coarse = [], _merely_coarse(outcomes)
     for _, result in outcomes:
         key, is_asked_for = (result.op, result.check), result.check in asked_for
+        if id(result) in coarse:
+            result = dataclasses.replace(result, must_conclude=False)
         if key in unjudged and result.status == "pass":
             result = dataclasses.replace(result, status="inconclusive", message=ONLY_EMPTY, must_conclude=False)
         if key in unjudged and is_asked_for and result.matrix is None:
@@ -48,6 +51,22 @@ def settle(outcomes: Sequence[Outcome], *, asked_for: Collection[str]) -> list[R
             result = dataclasses.replace(result, status="inconclusive", must_conclude=True) if is_open else result
         results.append(result)
     return results
+
+
+def _merely_coarse(outcomes: Sequence[Outcome]) -> set[int]:
+    """The ids of the undecided gradients of a user's operation that need not keep it from passing.
+
+    Its random cases are not known to be well-conditioned. Where most pass, a small error in the formula would have
+    shown. The rest need only be fine enough for a fault of their size or layout, which is a gross one.
+    """
+    required = [result for case, result in outcomes if case.op.structure == "general" and result.must_conclude]
+    return {
+        id(result)
+        for group in grouped(required, lambda result: (result.op, result.dtype, result.operand)).values()
+        if 2 * sum(result.status == "pass" for result in group) > len(group)
+        for result in group
+        if result.status == "inconclusive" and result.resolution < GROSS_ERROR
+    }
 
 
 def describe(outcomes: Sequence[Outcome]) -> list[str]:

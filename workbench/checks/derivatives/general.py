@@ -15,13 +15,14 @@ import numpy as np
 from workbench import backends
 from workbench.checks.derivatives.any_function import DerivativeCheck, Finding
 from workbench.checks.derivatives.arguments import Leaf
+from workbench.checks.derivatives.comparison import CLOSE
 from workbench.checks.derivatives.judge import REFERENCE_RULE, Discrepancy, judge
 from workbench.checks.derivatives.loss import Loss, Settings
 from workbench.checks.derivatives.numerical import NumericalDerivative
 from workbench.checks.derivatives.reverse import Cotangent, ReverseComparison
 from workbench.checks.derivatives.stability import instability
 from workbench.checks.derivatives.subject import Subject
-from workbench.checks.fitting import Entries, fit
+from workbench.checks.fitting import Entries, fit, for_rank
 from workbench.checks.symptoms import WrongGradient
 from workbench.checks.trial import Trial
 from workbench.checks.verdict import PartialCall, Variant, Verdict, non_finite
@@ -31,6 +32,7 @@ from workbench.core.precision import Arithmetic
 from workbench.frameworks.libraries import library_class
 from workbench.operations.operation import Operation, Options
 from workbench.operations.ratios import quotient
+from workbench.operations.sensitivity import Sensitivity
 
 ENTRY_MARGIN = 2
 """Rounding errors are spread over an item about as its gradient is, within this factor."""
@@ -73,6 +75,7 @@ class GeneralCheck:
         seed = int(trial.case.rng("gradient").integers(2**32))
         self.loss = subject.loss(seed, trial.arithmetic, real=trial.case.family.real)
         self._check = DerivativeCheck(self.loss, self.needs, {})
+        self._is_extreme = trial.case.matrix is None and trial.case.family_name != "random"
         self.entry_allowances: dict[int, np.ndarray] = {}
         """For each input that was measured, the error in each entry that rounding accounts for."""
 
@@ -86,9 +89,10 @@ class GeneralCheck:
         if first.verdict.status == "fail":  # it is unstable here, and any further look would say the same
             return plain
         comparison = first.comparison
-        if failure := self._by_rule(comparison):
+        if (failure := self._by_rule(comparison)) and not self._may_be_unstable(failure):
             return failure
-        for finding in findings:
+        # The other cotangents look for a missing term, which random inputs show best.
+        for finding in () if self._is_extreme else findings:
             if (verdict := self._settled(finding)).status == "fail":
                 # It was called twice in the same way, so the variant's own words would mislead.
                 repeated = verdict.variant in (Variant.STRIDED, Variant.SECOND_RUN)
@@ -103,7 +107,34 @@ class GeneralCheck:
                 return verdict._replace(variant=how)
         if plain.status == "inconclusive" and comparison.rough.any():  # a tie, say, where no gradient exists
             return plain._replace(status="unsupported")
-        return plain
+        return self._by_rule_alone(comparison, plain) if plain.status == "inconclusive" else plain
+
+    def _by_rule_alone(self, comparison: ReverseComparison, undecided: Verdict) -> Verdict:
+        """Where finite differences are too coarse, as in a half type, the rule is judged against as any reference is.
+
+        Its allowance is that of its own formula. Another may err more, so it takes a clear excess to fail.
+        """
+        if not self.trial.op.has_rule or comparison.non_finite().any():
+            return undecided
+        numerical, limits, count = comparison.numerical, comparison.limits, len(self.needs)
+
+        def rule(*arrays: np.ndarray) -> list[np.ndarray]:
+            return [self._gradients(arrays[count:], numerical.place, arrays[:count])]
+
+        arguments = (*self.trial.inputs, *comparison.cotangent.values)
+        allowance = Sensitivity(rule, arguments, [comparison.gradient], self.trial.arithmetic).allowance(0)
+        measure, right = allowance.measure(), allowance.right
+        excess = measure.ratios.max() / measure.limit
+        if not np.isfinite(right).all() or np.any(measure.admits_anything) or 1 <= excess < CLOSE:
+            return undecided
+        errors, tolerances, sizes = (_largest(x, numerical) for x in (allowance.errors, allowance.tolerance, right))
+        found = Discrepancy.weigh(
+            REFERENCE_RULE, errors, tolerances / limits.ratio, numerical.typical(sizes), sizes == 0, limits
+        )
+        verdict = judge([found], limits, lambda: str(undecided.symptom))
+        if verdict.status == "fail" and excess >= CLOSE and not self._is_extreme:
+            return self._with_cause(verdict, comparison, right)
+        return verdict if excess < 1 and verdict.resolution < undecided.resolution else undecided
 
     def _settled(self, finding: Finding) -> Verdict:
         """The verdict, with the cause that wrong values show. An unstable formula is no fault, and is inconclusive."""
@@ -115,20 +146,30 @@ class GeneralCheck:
             self.entry_allowances[place] = _entry_allowance(comparison, np.nan_to_num(comparison.got))
         if not isinstance(verdict.symptom, WrongGradient):
             return verdict
-        if unstable := instability(comparison):
+        if unstable := self._may_be_unstable(verdict) or instability(comparison):
             return Verdict("inconclusive", unstable, None, np.nan, verdict.limit, comparison.relative_error)
         item = prod(self.trial.inputs[place].shape[len(self.trial.batches[place]) :])
         if self.trial.op.has_rule or item <= FITTED_UP_TO:
             return self._with_cause(verdict, comparison, self._rule(comparison))
         return verdict
 
+    def _may_be_unstable(self, failure: Verdict) -> str | None:
+        """Extreme values are there to find an overflow. On them exp(x − logsumexp(x)), though right, loses digits.
+
+        `gradcheck` would run the code in double precision to tell, but a kernel may be written for one dtype alone.
+        """
+        if self._is_extreme and failure.ratio < CLOSE * failure.limit:
+            return "it is a little over the limit, as a right formula that is unstable at such values would be"
+        return None
+
     def _rule(self, comparison: ReverseComparison) -> np.ndarray:
         place = comparison.numerical.place
         return self._gradients(comparison.cotangent.values, place)
 
-    def _gradients(self, cotangents: tuple, place: int) -> np.ndarray:
+    def _gradients(self, cotangents: tuple, place: int, inputs: tuple | None = None) -> np.ndarray:
         needs = tuple(other == place for other in range(len(self.needs)))
-        arguments = self.loss.point, self._exact_outputs, tuple(map(lift, cotangents))
+        outputs = self._exact_outputs if inputs is None else self.trial.op.reference(*inputs, **self.trial.options)
+        arguments = inputs or self.loss.point, outputs, tuple(map(lift, cotangents))
         return backends.get("scipy").backward(self.trial.op, *arguments, needs, self.trial.options)[place]
 
     @functools.cached_property
@@ -160,7 +201,8 @@ class GeneralCheck:
         assert isinstance(failure.symptom, WrongGradient)
         symptom = failure.symptom._replace(entry=truth.example())
         # A small error here may be a forgotten term, and so is not put down to rounding.
-        return failure._replace(symptom=symptom, cause=fit(comparison.gradient, truth, lambda: False))
+        cause, rank = fit(comparison.gradient, truth, lambda: False), self.trial.op.operands[numerical.place].rank
+        return failure._replace(symptom=symptom, cause=for_rank(cause, rank or 0))
 
 
 def judge_given(

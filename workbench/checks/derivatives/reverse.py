@@ -96,9 +96,9 @@ class ReverseComparison(Comparison):
     def allowance(self, sample: Sample, *, finest: bool = False) -> np.ndarray:
         numerical, gain = self.numerical, self._gain(sample)
         # Equal terms round the same way, so the error of their sum grows with their number and not with its root.
-        growth = numerical.growth() ** (
-            2 if self.cotangent.variant in (Variant.ONES, Variant.DIAGONAL, Variant.YOURS) else 1
-        )
+        # The output has them where it repeats an input, as a gather does.
+        equal = (Variant.ONES, Variant.OUTPUT, Variant.DIAGONAL, Variant.YOURS)
+        growth = numerical.growth() ** (2 if self.cotangent.variant in equal else 1)
         errors = sample.slopes.finest_error if finest else sample.slopes.error
         allowed = gain * (over_rows(errors) + numerical.rounding(self.own_size / gain, growth))
         if self.cotangent.is_random:
