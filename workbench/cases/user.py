@@ -41,18 +41,14 @@ class UserMatrix:
     def default_dtypes(self, op: Operation) -> list[np.dtype]:
         """Those of the matrix's own kind: a real matrix would tell a complex kernel little."""
         kind = dtypes.is_complex(self.values.dtype)
-        alike = [dtype for dtype in op.dtypes if dtypes.is_complex(dtype) == kind]
+        alike = [dtype for dtype in op.usual_dtypes or op.dtypes if dtypes.is_complex(dtype) == kind]
         return [dtype for dtype in alike if dtype != dtypes.INT8 or self._fits(dtype)] or [op.dtypes[0]]
 
     def case(self, op: Operation, dtype: np.dtype, seed: int, scope: Scope | None = None) -> Case:
         scope = scope or Scope(op)
         values = np.tril(self.values) if op.structure == "triangular" else self.values
-        batch, (rows, columns) = values.shape[:-2], values.shape[-2:]
-        options = scope.defaults
-        cores = op.core_shapes(
-            rows, columns, columns if scope.all_equal else scope.dimensions((SIDES,) * 3)[2], options
-        )[: max(scope.counts)]
-        shapes = (values.shape, *(batch + core for core in cores[1:]))
+        options, sides = scope.defaults, values.shape[-1] if scope.all_equal else scope.dimensions((SIDES,) * 3)[-1]
+        shapes = op.shapes_beside(values.shape, sides, options)[: max(*scope.counts, 1)]
         return Case(op, dtype, shapes, re.sub(r"[/*?\[\]]", "_", self.name), "contiguous", options, seed, values)
 
     def cases(self, op: Operation, dtype: np.dtype, seed: int, scope: Scope) -> Iterator[Case]:
@@ -76,6 +72,8 @@ class UserMatrix:
         a = self.values
         if not op.operands:
             yield f"{op.name} takes no matrix"
+        if op.structure == "general" and dtypes.is_integer(op.operand_dtypes(dtype)[0]):
+            yield f"the matrix would be the first input of {op.name}, which holds integers"
         if a.size == 0:
             yield "the matrix is empty"
         if not np.isfinite(a).all():

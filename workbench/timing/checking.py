@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench import backends
 from workbench.checks.derivatives.general import judge_given
-from workbench.checks.derivatives.judge import REFERENCE_RULE, Discrepancy, Limits, judge
+from workbench.checks.derivatives.judge import GROSS_ERROR, REFERENCE_RULE, Discrepancy, Limits, judge
 from workbench.core import dtypes
 from workbench.core.arrays import Array, cast, lift
 from workbench.core.precision import Arithmetic, Precision
@@ -65,7 +65,10 @@ def check_vjp(
         for place, verdict in verdicts.items():
             if verdict.status == "fail":
                 raise WrongResult(f"gradient of {op.operands[place].name}: {verdict.message}")
-        return
+        if all(verdict.resolution < GROSS_ERROR for verdict in verdicts.values()):
+            return
+        if not op.has_rule:
+            raise NotImplementedError(f"finite differences cannot judge it in {problem.dtype}: give wb.define a vjp")
 
     def rule(change: Callable[[Array], Array]) -> tuple:
         inputs, results, seeds = (tuple(map(change, arrays)) for arrays in given)

@@ -6,6 +6,7 @@ from math import prod
 from typing import NamedTuple
 
 from workbench.cases.case import Case
+from workbench.checks.derivatives.judge import GROSS_ERROR
 from workbench.reports.grid import grouped
 from workbench.reports.result import Result
 from workbench.reports.wording import counted, listed
@@ -13,7 +14,6 @@ from workbench.reports.wording import counted, listed
 ONLY_EMPTY = "only empty cases could be judged, and they show nothing of the arithmetic"
 MOST_RUNS = 12
 """A longer list of sizes is given by its ends."""
-GROSS_ERROR = 0.5
 
 Outcome = tuple[Case, Result]
 

@@ -14,6 +14,8 @@ from workbench.operations.ratios import quotient
 
 FINITE_DIFFERENCES = "finite differences"
 REFERENCE_RULE = "the reference rule"
+GROSS_ERROR = 0.5
+"""The relative error that a wrong index leaves, at least. A check with a coarser resolution shows nothing."""
 
 
 class Limits(NamedTuple):
