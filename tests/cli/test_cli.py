@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scipy.io
 
+import workbench as wb
 from tests.support import Faulty
 from workbench import backends, cli
 
@@ -71,3 +72,52 @@ def test_importing_the_package_loads_nothing_heavy():
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "numpy" in loaded
     assert not loaded & {"cupy", "matplotlib", "IPython", "ipywidgets", "jupyterlab", "pandas"}
+
+
+DEFINED = ["verify", "tests.defined:softmax", "--dtype", "float32", "--case", "*/3x33/random/*", "--no-isolate"]
+
+
+def test_a_defined_operation_is_named_by_its_module(tmp_path, capsys):
+    assert cli.main([*DEFINED, "--forward", "tests.defined:stable", "--vjp", "tests.defined:stable_vjp"]) == 0
+    assert cli.main([*DEFINED, "--forward", "tests.defined:without_tail", "--report", str(tmp_path / "r.json")]) == 1
+    assert "fails with n = 33" in capsys.readouterr().out
+    assert wb.load_report(tmp_path / "r.json").causes == {"scale"}
+
+
+def test_a_definition_in_a_file_reaches_the_workers(tmp_path):
+    lines = ["import numpy as np, workbench as wb", "def exact(x): return np.tanh(x)", "def mine(x): return x"]
+    (tmp_path / "pkg.py").write_text("\n".join([*lines, "op = wb.define('squash', exact, '()->()')"]))
+    command = [
+        sys.executable,
+        "-m",
+        "workbench",
+        "verify",
+        "pkg:op",
+        "--forward",
+        "pkg:mine",
+        "--case",
+        "*32/1/random/*",
+    ]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (run.returncode, run.stdout.splitlines()[0]) == (1, "FAIL: 1 of 1 result failed, in squash."), run.stderr
+
+
+def test_a_precision_is_declared(capsys):
+    command = [*DEFINED, "--forward", "tests.defined:in_tf32"]
+    assert cli.main(command) == 1
+    assert cli.main([*command, "--precision", "tests.defined:TF32"]) == 0
+    assert "Judged at the declared wb.Precision(inputs='tf32')" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["tests.defined:softmax"], "no backend of ours has it"),
+        (["tests.defined:stable"], "is a function, not what wb.define returns"),
+        (["tests.defined:missing"], "missing"),
+        (["inv", "--forward", "numpy.linalg:inv", "--precision", "numpy:pi"], "must be a wb.Precision"),
+    ],
+)
+def test_a_misplaced_object_is_named(arguments, words, capsys):
+    assert cli.main(["verify", *arguments]) == 2
+    assert words in capsys.readouterr().err

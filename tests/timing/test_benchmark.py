@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
+from tests import defined
 from tests.support import OPERATIONS
 from workbench import cli, ops
 from workbench.operations.operation import Cost
@@ -231,3 +232,62 @@ def test_a_function_that_works_in_place_is_timed_on_fresh_operands():
 
     row = wb.benchmark("cholesky", forward=forward, backends="numpy", **SMALL).iloc[0]
     assert (row.status, "includes a copy" in row.message) == ("ok", True)
+
+
+class TestADefinedOperation:
+    ROWS = {"dtypes": "float32", "sizes": 33, "batch": 20}  # noqa: RUF012
+
+    def statuses(self, op, **how):
+        run = Run(op, **self.ROWS | how)
+        frame = run.frame(run)
+        return list(frame[frame.backend == "yours"].status)
+
+    def test_it_is_timed_beside_its_reference(self):
+        frame = wb.benchmark(defined.ruled_softmax, forward=defined.stable, vjp=defined.stable_vjp, **self.ROWS)
+        assert list(frame.backend) == ["yours", "reference"] * 2
+        assert (frame.seconds > 0).all()
+        assert frame.gflop_per_s.isna().all()
+        assert list(frame.gb_per_s * frame.seconds * 1e9 / (20 * 33 * 4)) == pytest.approx([2, 2, 3, 3])
+
+    @pytest.mark.parametrize("op", [defined.softmax, defined.ruled_softmax], ids=["differences", "rule"])
+    def test_wrong_code_is_not_timed(self, op):
+        assert self.statuses(op, forward=defined.stable, vjp=defined.stable_vjp) == ["ok", "ok"]
+        assert self.statuses(op, forward=defined.without_tail, vjp=defined.vjp_without_sum) == ["wrong", "wrong"]
+
+    @pytest.mark.parametrize("op", [defined.softmax, defined.ruled_softmax], ids=["differences", "rule"])
+    def test_a_gradient_of_zeros_is_not_timed_in_a_half_type(self, op):
+        def zeros(inputs, outputs, cotangents):
+            return (np.zeros_like(inputs[0]),)
+
+        assert self.statuses(op, vjp=zeros, dtypes="bfloat16", sizes=1025) in (["wrong"], ["unsupported"])
+
+    def test_a_declared_precision_is_admitted(self):
+        narrow = {"forward": defined.in_tf32, "vjp": defined.vjp_in_tf32}
+        assert self.statuses(defined.softmax, **narrow) == ["wrong", "wrong"]
+        assert self.statuses(defined.softmax, precision=defined.TF32, **narrow) == ["ok", "ok"]
+
+
+def test_a_declared_precision_admits_that_and_no_more():
+    def statuses(bits, **how):
+        def gemm(a, b):
+            return defined.cut(a, bits) @ defined.cut(b, bits)
+
+        def vjp(inputs, outputs, cotangents):
+            return gemm(cotangents[0], inputs[1].mT), gemm(inputs[0].mT, cotangents[0])
+
+        run = Run("gemm", forward=gemm, vjp=vjp, backends="numpy", dtypes="float32", sizes=8, batch=20, **how)
+        return {row["status"] for row in run if row["backend"] == "yours"}
+
+    assert statuses(10) == statuses(3, precision=defined.TF32) == {"wrong"}
+    assert statuses(10, precision=defined.TF32) == {"ok"}
+    with pytest.raises(ValueError, match="precision describes your own code"):
+        wb.benchmark("gemm", precision=defined.TF32)
+
+
+def test_the_command_times_a_defined_operation_at_its_precision(capsys):
+    command = ["bench", "tests.defined:softmax", "--forward", "tests.defined:in_tf32", "--dtype", "float32"]
+    command += ["--size", "33", "--batch", "20"]
+    assert cli.main(command) == 1
+    assert "wrong: entrywise error" in capsys.readouterr().out
+    assert cli.main([*command, "--precision", "tests.defined:TF32"]) == 0
+    assert "reference" in capsys.readouterr().out
