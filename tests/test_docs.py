@@ -62,6 +62,13 @@ def test_the_examples_of_gradcheck_run():
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": "examples"})
 
 
+def test_the_examples_of_define_run_and_print_what_is_shown(capsys):
+    page = (ROOT / "docs" / "define.md").read_text(encoding="utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": "examples"})
+    [shown] = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
+    assert " ".join(shown.split()) in capsys.readouterr().out
+
+
 def test_the_readmes_example_runs(emulator, capsys):
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
     exec(example, {"__name__": "example"})
