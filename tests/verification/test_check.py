@@ -91,6 +91,7 @@ def test_complex_outputs(dtype):
     [
         (np.s_[..., 64:], "the last tile, columns 64 to 69 of 70", "shape"),
         (np.s_[:, 8:], "the last tile, rows 8 to 10 of 11", "shape"),
+        (np.s_[..., 32:], "columns 32 to 69 of 70", "shape"),
         (np.s_[:, 4], "row 4 of 11", "unknown"),
         (np.s_[2], "item 2 of 5", "batch"),
         (np.s_[..., ::32], "columns 0, 32 and 64 of 70", "unknown"),
@@ -123,6 +124,12 @@ def test_an_unwritten_tail_is_located():
 )
 def test_causes(spoil, cause):
     assert wb.check(as_kernel(np.sin, spoil), np.sin, normal(9, 9)).causes == {cause}
+
+
+def test_a_smooth_error_is_not_put_down_to_precision():
+    x = normal(20, 70)
+    assert wb.check(lambda x: np.exp(x) * (1 + 2e-4 * np.sin(3 * x)), np.exp, x).causes == {"unknown"}
+    assert wb.check(lambda x: np.exp(cut(x, 11)), np.exp, x).causes == {"precision"}
 
 
 def test_a_result_that_changes_from_call_to_call():

@@ -8,6 +8,7 @@ import pytest
 import scipy.special
 
 import workbench as wb
+from workbench import backends
 
 X = np.random.default_rng(0).standard_normal((5, 37)).astype(np.float32)
 
@@ -28,6 +29,8 @@ def on_numpy(x):
 )
 def test_the_reference_takes_the_librarys_arrays_or_numpys(arrays, home):
     pytest.importorskip(arrays)
+    if reason := backends.why_unavailable(arrays):
+        pytest.skip(reason)
     softmax = importlib.import_module(home).softmax
     for reference in (lambda x: softmax(x, -1), on_numpy):
         assert wb.check(lambda x: softmax(x, -1), reference, X, arrays=arrays)

@@ -1,27 +1,39 @@
 """The verdict on one output of any function, entry by entry against a reference, and the cause of a failure."""
 
+from functools import cache
+
 import numpy as np
 
-from workbench.checks.fitting import CLEAR, FEWEST_ENTRIES, Entries, clearly_wrong_items, fit, scaled_by
+from workbench.checks.fitting import CLEAR, FEWEST_ENTRIES, Entries, clearly_wrong_items, fit, roughness, scaled_by
 from workbench.checks.location import Location
 from workbench.checks.narrow import fitting_precision
 from workbench.checks.symptoms import NonFinite, WrongEntry, WrongValue, as_index
 from workbench.checks.trial import per_item
 from workbench.checks.verdict import Cause, Verdict, non_finite
 from workbench.core import dtypes
+from workbench.core.arrays import cast, lift
 from workbench.core.precision import Arithmetic
-from workbench.operations.allowance import COARSEST, FEWEST_IN_A_ROW, LIMIT, Allowance
+from workbench.operations.allowance import COARSEST, FEWEST_IN_A_ROW, LIMIT, Allowance, finite_part
 from workbench.operations.ratios import quotient
-from workbench.operations.sensitivity import Sensitivity
+from workbench.operations.sensitivity import Reference, Sensitivity
 
 OF_THE_WHOLE = ("zero", "scale", "conjugate", "transpose")
 """The causes that give back the right answer, and so leave nothing else to explain."""
 SPARED = 0.03
 """An entry whose error is below this share of the worst one's, each in its own tolerance, has not got that fault."""
+LONGEST_STEP = 2.0**-5
+"""Four of these cross a rounding boundary of an 8-bit type, and still show little of a smooth function's curvature."""
+OWN_NOISE = 0.1
+"""The noise of the dtype's own rounding, in tolerances, is below this."""
+ROUGH_SHARE = 1 / 30
+"""Digits that are cut off make a bias too, so their noise may be only this share of the error."""
 
 
-def judge_output(sensitivity: Sensitivity, place: int, label: int) -> Verdict:
-    """The verdict on the output at `place` among those measured, which is output `label` of the user's function."""
+def judge_output(sensitivity: Sensitivity, place: int, label: int, f: Reference | None = None) -> Verdict:
+    """The verdict on the output at `place` among those measured, which is output `label` of the user's function.
+
+    `f` gives those outputs at other inputs. It is called only to tell rounding from a wrong formula, after a failure.
+    """
     allowance = sensitivity.allowance(place)
     returned, got, right, measure = allowance.returned, allowance.got, allowance.right, allowance.measure()
     wrong = ~(measure.ratios < measure.limit)
@@ -40,7 +52,7 @@ def judge_output(sensitivity: Sensitivity, place: int, label: int) -> Verdict:
     entry = WrongEntry(worst, got[worst].item(), right[worst].item(), is_worst=bool(worst))
     if dtypes.is_integer(returned.dtype) or not np.isfinite(right[wrong]).all():
         relative_error = np.inf
-        cause = Cause("zero", "Every entry is zero.") if not got.any() else _of_tail(location) or Cause()
+        cause = Cause("zero", "Every entry is zero.") if not got.any() else _of_tiles(location) or Cause()
     else:
         truth = Entrywise(got, right, allowance.tolerance)
         if _is_as_good_as_the_reference(sensitivity, place, truth):
@@ -48,7 +60,7 @@ def judge_output(sensitivity: Sensitivity, place: int, label: int) -> Verdict:
                 f"f errs by {truth.relative_error:.1g} relative, but so does the reference when it is run in float32"
             )
             return Verdict("inconclusive", f"{words}; if that is meant, say so with accuracy=", limit=measure.limit)
-        relative_error, cause = truth.relative_error, _cause(sensitivity, place, truth, location)
+        relative_error, cause = truth.relative_error, _cause(sensitivity, place, truth, wrong, f)
     symptom = WrongValue(label, relative_error, entry, where=str(location))
     return Verdict("fail", symptom, cause, float(measure.ratios[worst]), measure.limit)
 
@@ -113,6 +125,11 @@ class Entrywise(Entries):
         ratios = quotient(self._errors, self._tolerance)[(self._sizes > 0) | (self._errors > 0)]
         return bool(np.quantile(ratios, 0.75) > SPARED * self.excess)
 
+    def could_come_from(self, noise: np.ndarray) -> bool:
+        """Whether this noise in f is more than its dtype's, and enough to matter beside the error."""
+        rough, error = (np.sqrt(np.square(abs(finite_part(x)) / self._tolerance).mean()) for x in (noise, self._errors))
+        return bool(rough > max(OWN_NOISE, ROUGH_SHARE * error))
+
     def is_mended_as(self, candidate: np.ndarray) -> bool:
         """Whether a change takes away most of the error. Any change may bring a near miss within the tolerance."""
         after, before = (np.linalg.norm((y - self._right) / self._tolerance) for y in (candidate, self.got))
@@ -141,14 +158,18 @@ class Entrywise(Entries):
         return bool(is_sharp and (abs(np.sort(got) - right[order]) <= self._tolerance.ravel()[order]).all())
 
 
-def _cause(sensitivity: Sensitivity, place: int, truth: Entrywise, location: Location) -> Cause:
+def _cause(sensitivity: Sensitivity, place: int, truth: Entrywise, wrong: np.ndarray, f: Reference | None) -> Cause:
     def passes(arithmetic: Arithmetic) -> bool:
         measure = sensitivity.allowance(place, arithmetic).measure()
         return bool((measure.ratios < measure.limit).all())
 
-    returned = sensitivity.outputs[place]
-    is_widespread = not location.spans and truth.errs_throughout()
-    fitted = fit(returned, truth, lambda: is_widespread and truth.excess > CLEAR)
+    @cache
+    def rounds() -> bool:
+        is_widespread = not location.spans and truth.errs_throughout()
+        return is_widespread and (f is None or _is_staircase(sensitivity, place, truth, f))
+
+    returned, location = sensitivity.outputs[place], Location.of(wrong)
+    fitted = fit(returned, truth, lambda: truth.excess > CLEAR and rounds())
     narrow = fitting_precision(sensitivity.dtype, passes, returned)
     if narrow and narrow.name == "subnormal":
         return narrow
@@ -156,27 +177,46 @@ def _cause(sensitivity: Sensitivity, place: int, truth: Entrywise, location: Loc
         return fitted
     if truth.got.size >= FEWEST_ENTRIES and truth.is_mended_as(truth.got / truth.factor()):
         return scaled_by(truth.factor())
-    if tail := _of_tail(location):
-        return tail
+    if tiles := _of_tiles(location):
+        return tiles
     if rows := truth.of_rows():
         return rows
-    if narrow and (is_widespread or fitted.name == "precision"):
+    if narrow and (fitted.name == "precision" or rounds()):
         evidence = f"{fitted.evidence} {narrow.evidence}" if fitted.name == "precision" else narrow.evidence
         return narrow._replace(evidence=evidence, pattern=fitted.pattern)
-    if fitted.name in ("diagonal", "triangle") and not _could_fill(fitted, location):
+    if fitted.name in ("diagonal", "triangle") and not _could_fill(fitted, wrong):
         return Cause()
     if fitted.is_blank and location.wrong > 1 and truth.is_reordered():
         return Cause("layout", "It holds the right values, in other places.")
     return fitted
 
 
-def _could_fill(part: Cause, location: Location) -> bool:
-    """Whether there are enough wrong entries for that part of a matrix. A few may lie in it by chance."""
-    rows, columns = location.shape[-2:]
-    return 2 * location.wrong >= (min(rows, columns) if part.pattern == "wrong diagonal" else rows * columns / 4)
+def _is_staircase(sensitivity: Sensitivity, place: int, truth: Entrywise, f: Reference) -> bool:
+    """Whether f is rough on the scale of its error. Some narrow type would admit almost any wrong formula."""
+    rng = np.random.default_rng(0)
+    moves = [rng.uniform(-1.5, 1.5, x.shape) for x in sensitivity.inputs]
+
+    def moved(by: float) -> np.ndarray:
+        pairs = zip(sensitivity.inputs, moves, strict=True)
+        return lift(f(*(cast(np.asarray(lift(x) * (1 + by * move)), x.dtype) for x, move in pairs))[place])
+
+    try:
+        return truth.could_come_from(roughness(moved, truth.got, min(LIMIT * truth.relative_error, LONGEST_STEP)))
+    except Exception:  # a step may leave f's domain
+        return False
 
 
-def _of_tail(location: Location) -> Cause | None:
-    if (span := location.tail) is None:
-        return None
-    return Cause("shape", f"Axis {span.axis} is right up to its last multiple of {span.tile}, and wrong beyond it.")
+def _could_fill(part: Cause, wrong: np.ndarray) -> bool:
+    """Whether the wrong entries make up that part of a matrix. A few, or its last columns, may just lie in it."""
+    rows, columns = wrong.shape[-2:]
+    reaches_diagonal = any(wrong.diagonal(offset, -2, -1).any() for offset in (-1, 0, 1))
+    entries = min(rows, columns) if part.pattern == "wrong diagonal" else rows * columns / 4
+    return reaches_diagonal and bool(2 * wrong.sum() >= entries)
+
+
+def _of_tiles(location: Location) -> Cause | None:
+    if span := location.tail:
+        return Cause("shape", f"Axis {span.axis} is right up to its last multiple of {span.tile}, and wrong beyond it.")
+    if span := next((span for span in location.spans if span.first_tile), None):
+        return Cause("shape", f"Axis {span.axis} is right in its first tile of {span.first_tile}, and wrong beyond it.")
+    return None

@@ -137,6 +137,14 @@ def for_rank(cause: Cause, rank: int) -> Cause:
     return Cause() if cause.name == "batch" or (of_matrices and rank < 2) else cause
 
 
+def roughness(moved: Callable[[float], np.ndarray], centre: np.ndarray, step: float) -> np.ndarray:
+    """The rounding noise in a function that is `centre` at 0, and `moved(t)` at t. A wrong formula has none.
+
+    The fourth difference of a smooth function falls with the fourth power of the step. That of noise is √70 times it.
+    """
+    return (moved(2 * step) + moved(-2 * step) - 4 * (moved(step) + moved(-step)) + 6 * centre) / 70**0.5
+
+
 def significant_bits(x: np.ndarray) -> int:
     """The most binary digits that any finite entry needs."""
     parts = np.ascontiguousarray(lift(x)).reshape(-1).view(np.float64)

@@ -64,11 +64,15 @@ def check_values(pair: Pair, precision: Precision | None, accuracy: float, seed:
         returned = pair.reference(*operands)
         return choices.as_made_by_f([returned[place] for place in places])
 
+    def f(*operands: np.ndarray) -> list[np.ndarray]:
+        returned = pair.forward(pair.with_operands(operands))
+        return [returned[place] for place in places]
+
     arithmetic, rng = Arithmetic.of(precision, dtype), np.random.default_rng(seed)
     calls = MOST_CALLS - pair.reference_calls
     sensitivity = Sensitivity(reference, pair.arrays, got, arithmetic, accuracy, rng, choices.expected, calls)
     for index, place in enumerate(places):
-        verdict = choices.revised(judge_output(sensitivity, index, place), sensitivity, index)
+        verdict = choices.revised(judge_output(sensitivity, index, place, f), sensitivity, index)
         verdicts[place] = _beside_a_coarse_reference(verdict, got[index], right[index])
         notes += _of_coverage(place, sensitivity, index) if verdicts[place].status == "pass" else []
     return Outcome(dict(sorted(_unless_erratic(pair, outputs, verdicts).items())), notes, dtype)

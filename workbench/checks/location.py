@@ -8,6 +8,8 @@ import numpy as np
 from workbench.checks.symptoms import first_marked
 
 TILES = (256, 128, 64, 32, 16, 8, 4, 2)
+SMALLEST_FIRST = 8
+"""Errors that grow along an axis may pass their limit at index 2 or 4, with no tile behind that."""
 BY_CHANCE = 1e-3
 """A pattern is told only if entries that were wrong at random would show it less often than this."""
 MOST_LISTED = 3
@@ -28,6 +30,13 @@ class Span(NamedTuple):
             if tile < self.extent and self.indices[0] >= self.extent - rest and 2 * len(self.indices) > rest:
                 return tile
         return None
+
+    @property
+    def first_tile(self) -> int | None:
+        """The size of the tile, if they fill most of what lies beyond the first one."""
+        first = self.indices[0]
+        is_filled = 2 * len(self.indices) > self.extent - first
+        return first if first in TILES and first >= SMALLEST_FIRST and is_filled else None
 
     def in_words(self, rank: int) -> str:
         noun = "item" if self.axis < rank - 2 else "index" if rank == 1 else ("row", "column")[self.axis - rank + 2]

@@ -15,7 +15,7 @@ from workbench.checks.derivatives.numerical import NumericalDerivative
 from workbench.checks.derivatives.reverse import Cotangent, ReverseComparison
 from workbench.checks.derivatives.stability import instability
 from workbench.checks.derivatives.structure import project, signs
-from workbench.checks.fitting import FEWEST_ENTRIES, Entries, fit, scaled_by
+from workbench.checks.fitting import FEWEST_ENTRIES, Entries, fit, roughness, scaled_by
 from workbench.checks.symptoms import WrongGradient, WrongValue
 from workbench.checks.verdict import Cause, EarlyVerdict, Variant, Verdict
 from workbench.core import dtypes
@@ -191,9 +191,7 @@ class CauseFinder:
             )
             return self._again(inputs, outputs)
 
-        # The fourth difference of a smooth function falls with the fourth power of the step.
-        fourth = moved(2 * step) + moved(-2 * step) - 4 * (moved(step) + moved(-step)) + 6 * lift(self.gradient)
-        return self._is_significant(lift(self.gradient) + fourth / 70**0.5 / 3)
+        return self._is_significant(lift(self.gradient) + roughness(moved, lift(self.gradient), step) / 3)
 
     def _same_factor_nearby(self) -> Cause | None:
         """Any one wrong number is a multiple of the right one. It is a wrong factor only if it holds nearby."""

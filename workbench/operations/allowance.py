@@ -60,6 +60,11 @@ class Rounding(NamedTuple):
         return self.accumulator.eps / 2 * math.sqrt(self.terms) / (4 if self.arithmetic.accumulator else 2)
 
     @property
+    def of_native_sum(self) -> float:
+        """The same, had no precision been declared."""
+        return self._replace(arithmetic=NATIVE).of_sum
+
+    @property
     def total(self) -> float:
         return dtypes.eps(self.dtype) / 2 + self.of_sum
 
@@ -126,7 +131,7 @@ class Allowance:
         typical = self.near.mean(spread)
         # A factorisation or a transform is stable in norm only: it spreads each entry's error over the others.
         mixed = SWEEPS * (spread + typical) if self.rounding.terms > SHORT_SUM else typical
-        mixed = mixed * STEP * self.rounding._replace(arithmetic=NATIVE).of_sum / self.rounding.step
+        mixed = mixed * STEP * self.rounding.of_native_sum / self.rounding.step
         # Among many entries, some respond little to every draw by chance. Their neighbours show that.
         of_inputs = np.maximum(np.clip(typical, spread, 2 * spread), jump) + flushing
         return MARGIN * of_inputs + mixed + self._of_formula() + self._plain
@@ -152,8 +157,10 @@ class Allowance:
         underflow = 2 * own.eps * own.smallest_normal + terms * sums.eps * sums.smallest_normal
         underflow += math.sqrt(terms) * sums.smallest_normal if arithmetic.flushed_below else 0
         declared = MARGIN * arithmetic.output_error(self.size) + self.accuracy * (self.size + LIMIT * self._neighbours)
-        # A small entry may be what is left of terms the size of its neighbours, as in 1 + erf(x).
-        return relative * (self.size + self._neighbours) + underflow + declared
+        # A small entry may be what is left of terms the size of its neighbours, as in 1 + erf(x), or of larger terms
+        # where its input is large, as in x + x·erf(x).
+        of_large_terms = LIMIT * self.rounding.of_native_sum * (self.near.prominence() - 1) * self._neighbours
+        return relative * (self.size + self._neighbours) + of_large_terms + underflow + declared
 
     def _of_formula(self) -> np.ndarray:
         """The reference's formula may lose digits that the function does not, and so may any copy of that formula."""
@@ -187,7 +194,12 @@ class Allowance:
         size = self.size + np.maximum(self._neighbours, self.near.over_peers(self._neighbours))
         is_half = max(dtypes.eps(self.rounding.dtype), self.rounding.arithmetic.eps) >= dtypes.eps(dtypes.FLOAT16)
         allowed = (COARSEST_IN_HALF if is_half else COARSEST) * size + self._plain + MARGIN * self.response.flushing
-        return (self.errors > allowed) & (size > CANCELLED * self.tolerance)
+        return (self.errors > allowed) & self._has_digits(size)
+
+    def _has_digits(self, size: np.ndarray) -> np.ndarray:
+        """False for a zero that cancellation leaves. Near a pole the tolerance dwarfs a result too, but not noise."""
+        noise = self.response.noise + self.near.mean(self.response.noise)
+        return (size > CANCELLED * self.tolerance) | ((noise > 0) & (CANCELLED * size > NOISE_SAMPLE * noise))
 
     def _admits_zeros(self) -> np.ndarray:
         """Where zeros would pass as well. A result that is right to its last digits needs no allowance, and stands."""
@@ -202,7 +214,7 @@ class Allowance:
         stands_out = self.tolerance > COARSEST_IN_HALF * self.near.over_peers(self._neighbours)
         leading = [axis for axis in range(size.ndim) if math.prod(shape[axis:]) >= FEWEST_IN_A_ROW]
         row = tuple(range(max(leading, default=0), size.ndim))
-        has_digits = (size > CANCELLED * self.tolerance).any(row, keepdims=True)
+        has_digits = self._has_digits(size).any(row, keepdims=True)
         rows = (zeros_pass & stands_out).all(row, keepdims=True) & has_digits & ~is_close.all(row, keepdims=True)
         return np.broadcast_to(rows, shape)
 

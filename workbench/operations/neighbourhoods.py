@@ -6,6 +6,9 @@ import numpy as np
 
 from workbench.core.arrays import Shape
 
+MOST_PROMINENT = 8
+"""An input that stands out further from its row is more likely a mask than a term."""
+
 
 class Neighbourhoods:
     """An entry's neighbours are those of its row, along the last axis. A row's peers have inputs of about its size.
@@ -15,8 +18,9 @@ class Neighbourhoods:
     """
 
     def __init__(self, shape: Shape, inputs: Sequence[np.ndarray]) -> None:
+        self._aligned = [x for x in inputs if x.shape == shape]
         is_reduced = any(_summed_axes(shape, x.shape) for x in inputs)
-        self._is_batch = not shape or (is_reduced and not any(x.shape == shape for x in inputs))
+        self._is_batch = not shape or (is_reduced and not self._aligned)
         rows = shape if self._is_batch else (*shape[:-1], 1)
         exponents = np.zeros(rows)
         for x in inputs:
@@ -32,6 +36,14 @@ class Neighbourhoods:
     def largest(self, sizes: np.ndarray) -> np.ndarray:
         """The largest of each row."""
         return sizes if self._is_batch else sizes.max(-1, keepdims=True, initial=0)
+
+    def prominence(self) -> np.ndarray:
+        """How many times its neighbours' the input in each entry's own place is, and at least 1."""
+        found = np.ones(())
+        for x in self._aligned:
+            sizes = np.where(np.isfinite(x), abs(x), 0)
+            found = np.fmax(found, sizes / np.maximum(self.mean(sizes), np.finfo(float).smallest_normal))
+        return np.minimum(found, MOST_PROMINENT)
 
     def over_peers(self, sizes: np.ndarray) -> np.ndarray:
         """From a number for each row, its mean over the rows whose inputs are in the same binade or the next."""

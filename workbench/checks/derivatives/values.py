@@ -32,10 +32,14 @@ def judge_values(loss: Loss) -> Verdict | None:
             raise ArithmeticError("the reference fails at this point")
         return [outputs[place] for place in places]
 
+    def f(*operands: np.ndarray) -> list[np.ndarray]:
+        outputs = loss.subject.forward(loss.subject.with_operands(operands))
+        return [outputs[place] for place in places]
+
     inputs = [loss.inputs[place] for place in loss.subject.operands]
     got, right = [loss.outputs[place] for place in places], [expected[place] for place in places]
     sensitivity = Sensitivity(reference, inputs, got, loss.arithmetic, loss.settings.accuracy, loss.rng, right)
-    verdicts = (judge_output(sensitivity, index, place) for index, place in enumerate(places))
+    verdicts = (judge_output(sensitivity, index, place, f) for index, place in enumerate(places))
     return next((verdict for verdict in verdicts if verdict.status == "fail"), None)
 
 
