@@ -369,3 +369,23 @@ def test_a_lazy_module_and_tensors_within_an_object():
 def test_a_float16_gradient_that_underflows_under_a_small_cotangent_is_not_failed():
     x, gain = torch.randn(4, 4096).half(), torch.randn(4096).half()
     assert wb.gradcheck(lambda x: nn.functional.gelu(x * gain.to(x.dtype)), None, x).status != "fail"
+
+
+@pytest.mark.parametrize(("change", "status"), [(torch.clone, "pass"), (Doubled.apply, "fail")])
+def test_a_declared_precision_holds_at_second_order(change, status):
+    def in_tf32(x):
+        return (x.view(torch.int32) & -(1 << 13)).view(x.dtype) if x.dtype == torch.float32 else x
+
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(context, a, b):
+            context.save_for_backward(a, b)
+            return in_tf32(a) @ in_tf32(b)
+
+        @staticmethod
+        def backward(context, c_bar):
+            a, b = context.saved_tensors
+            return Product.apply(c_bar, b.T), Product.apply(change(a).T, c_bar)
+
+    inputs = [torch.randn(24, 24, requires_grad=True) for _ in range(2)]
+    assert wb.gradcheck(Product.apply, None, *inputs, order=2, precision=wb.Precision("tf32")).status == status

@@ -164,7 +164,10 @@ def second_order(subject: Subject, plan: Plan, first: Loss) -> tuple[dict[Questi
         if first.settings.freedom.is_complex(first.given):
             raise NotImplementedError("a gradient that depends on a free phase has no derivative")
         plain = subject.backward(first.inputs, first.outputs, first.cotangents, needs)
-        loss = Loss(second, second.inputs, Settings(first.settings.seed + 1, accuracy=first.settings.accuracy))
+        settings = Settings(
+            first.settings.seed + 1, accuracy=first.settings.accuracy, precision=first.settings.precision
+        )
+        loss = Loss(second, second.inputs, settings)
     except Exception as error:
         verdict = Verdict(
             "inconclusive", f"the gradient cannot be taken so as to be differentiated: {Raised.of(error)}"
