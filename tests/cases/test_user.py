@@ -102,6 +102,18 @@ def test_no_false_alarm_where_the_gradient_is_undefined(own_backend):
     assert {result.status for result in report.results if result.check == "gradient"} == {"unsupported"}
 
 
+def test_a_defective_matrix_passes_only_with_all_its_eigenvalues():
+    def one_pair_throughout(right, a):
+        w, v, *info = right(a)
+        simple = np.full(3, abs(w).argmax())
+        return w[simple], v[:, simple], *info
+
+    arguments = {"matrices": [np.array([[1.0, 1, 0], [0, 1, 0], [0, 0, 3]])], "checks": "forward"}
+    assert wb.verify("eig", backend="scipy", **arguments).status == "pass"
+    report = wb.verify("eig", backend=Faulty("eig", one_pair_throughout), **arguments)
+    assert {result.status for result in report.results} == {"inconclusive"}
+
+
 @pytest.mark.parametrize("matrix", [np.stack([DEFINITE, DEFINITE * 1e-42]), np.array([[3e38, 3e38], [-3e38, 3e38]])])
 def test_matrices_at_the_ends_of_a_dtypes_range_are_left_to_a_wider_one(matrix):
     report = wb.verify(SOLVERS, backend="scipy", matrices=[matrix], dtypes="float32")

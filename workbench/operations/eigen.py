@@ -101,6 +101,18 @@ def _compare_spectra(a: np.ndarray, balanced: np.ndarray, scales: np.ndarray, w:
     return found
 
 
+def _trace_error(a: np.ndarray, balanced: np.ndarray, w: np.ndarray) -> np.ndarray:
+    """How far Σλ and Σλ² are from the traces of A and A², over n·‖A‖ and 2n·‖A‖².
+
+    Defective eigenvalues are ill-conditioned one by one, but these sums are not. So they show one that is lost.
+    """
+    norm = np.maximum(norm1(wide(a)), norm1(wide(balanced))) + np.finfo(float).smallest_normal
+    unit, values = wide(a) / norm[..., None, None], wide(w) / norm[..., None]
+    first = values.sum(axis=-1) - np.trace(unit, axis1=-2, axis2=-1)
+    second = (values**2).sum(axis=-1) - (unit * unit.swapaxes(-1, -2)).sum(axis=(-2, -1))
+    return np.maximum(abs(first), abs(second) / 2) / a.shape[-1]
+
+
 def _repeats_harmlessly(w: np.ndarray, v: np.ndarray, dtype: np.dtype) -> bool:
     """Whether some eigenvalues come in pairs, away from zero, and all the eigenvectors are clearly independent.
 
@@ -187,11 +199,12 @@ class Eig(Solver):
         )
         # Duplicated eigenpairs would pass the residual. The reference spectrum may err by as much again.
         spectrum = _compare_spectra(a, balanced, scales, w)
+        is_unbound = 2 * limit * eps * spectrum.sensitivity > 1
         yield Measure(
             "distance from the spectrum",
             spectrum.distances.max(axis=-1) / eps,
             2 * limit,
-            admits_anything=2 * limit * eps * spectrum.sensitivity > 1,
+            admits_anything=is_unbound.any() and is_unbound & ~(_trace_error(a, balanced, w) < limit * eps),
         )
         # A rounding error can make a repeated eigenvalue defective, but a diagonal matrix needs no arithmetic.
         independent = spectrum.stays_independent | ~a[..., ~np.eye(a.shape[-1], dtype=bool)].any(axis=-1)
