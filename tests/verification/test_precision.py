@@ -136,3 +136,10 @@ def test_a_solve_by_householder_qr_passes_on_singular_matrices():
     given = {"supports": wb.Supports(dtypes="float64", batch=False), "cases": "*/singular/*", "isolate": False}
     assert wb.verify("solve", forward=solve, **given).status == "pass"
     assert wb.verify("solve", forward=lambda a, b: b.copy(), **given).causes == {"unreported"}
+
+
+def test_a_gradient_with_no_right_digit_is_not_put_down_to_an_8_bit_type():
+    def vjp(inputs, outputs, cotangents):
+        return (-outputs[0] @ cotangents[0] @ outputs[0],)
+
+    assert verify("inv", forward=np.linalg.inv, vjp=vjp).causes == {"transpose"}

@@ -253,7 +253,10 @@ def _would_pass(measured: Measurement, references: References, narrower: Arithme
     estimate, other = measured.estimate, narrower.on_top_of(references.arithmetic)
     misses = per_item(np.maximum, abs(measured.judged - estimate.gradient), estimate.size.shape)
     allowance = estimate.allowance * references.room(measured.place, other) + other.flushed_below
-    return bool((misses <= _limits(references.eps_in(other)).ratio * allowance).all())
+    limits = _limits(references.eps_in(other))
+    # The allowance of an 8-bit type would admit a gradient with no right digit, which earns no pass.
+    has_digits = not narrower.eps or (misses <= limits.coarsest * estimate.size).all()
+    return bool(has_digits and (misses <= limits.ratio * allowance).all())
 
 
 def _worst_entry(measured: Measurement) -> WrongEntry:
