@@ -9,7 +9,7 @@ comma := ,
 # A GPU machine may have no network: there, whichever Python has CuPy is used as it is.
 GPU_PYTHON ?= $(shell $(BIN)/python -c 'import cupy, pytest' 2>/dev/null && echo $(BIN)/python || echo $(PYTHON))
 
-.PHONY: report lab test test-slow dev docs benchmark-verdicts torch-operations mutants cpu-coverage gpu-check cpu-benchmark gpu-benchmark
+.PHONY: report lab test test-slow dev docs benchmark-verdicts benchmark-check benchmark-define torch-operations mutants cpu-coverage gpu-check cpu-benchmark gpu-benchmark
 
 report: $(VENV)/installed$(CUDA)  ## verify every kernel and gradient, and write report.html
 	$(BIN)/workbench verify --report report.html
@@ -33,6 +33,13 @@ dev: $(VENV)/installed-dev$(CUDA)
 benchmark-verdicts: dev  ## planted faults, beside PyTorch's and JAX's checkers; needs both installed
 	$(BIN)/python -m benchmarks.verdicts --peers
 	$(BIN)/python -m benchmarks.verdicts --race
+
+benchmark-check: dev  ## wb.check on right and wrong kernels, and on PyTorch's op_db; needs PyTorch and JAX
+	$(BIN)/python -m benchmarks.forward_verdicts --seed $(SEED)
+	$(BIN)/python -m benchmarks.torch_values --seed $(SEED)
+
+benchmark-define: dev  ## wb.define and wb.verify on PyTorch's and JAX's own operations; needs both
+	$(BIN)/python -m benchmarks.defined_operations --seed $(SEED)
 
 torch-operations: dev  ## gradcheck on every operation that PyTorch holds right; needs PyTorch
 	$(BIN)/python -m benchmarks.torch_operations

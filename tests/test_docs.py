@@ -62,11 +62,12 @@ def test_the_examples_of_gradcheck_run():
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": "examples"})
 
 
-def test_the_examples_of_define_run_and_print_what_is_shown(capsys):
-    page = (ROOT / "docs" / "define.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize("name", ["check.md", "define.md"])
+def test_the_examples_run_and_print_what_is_shown(name, capsys):
+    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": "examples"})
     [shown] = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
-    assert " ".join(shown.split()) in capsys.readouterr().out
+    assert " ".join(shown.split()) in " ".join(capsys.readouterr().out.split())
 
 
 def test_the_readmes_example_runs(emulator, capsys):
