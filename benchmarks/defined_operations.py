@@ -6,8 +6,10 @@ Faults are then planted in PyTorch's. It exits with status 1 for a failure that 
 
 import argparse
 import collections
+import math
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -76,7 +78,8 @@ def one_key_ahead(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
 
 def jax_attention(q: jax.Array, k: jax.Array, v: jax.Array, causal: bool) -> jax.Array:
     batch = jnp.broadcast_shapes(*(x.shape[:-2] for x in (q, k, v)))
-    heads = (jnp.broadcast_to(x, batch + x.shape[-2:]).reshape(-1, x.shape[-2], 1, x.shape[-1]) for x in (q, k, v))
+    flat = (jnp.broadcast_to(x, batch + x.shape[-2:]).reshape(math.prod(batch), *x.shape[-2:]) for x in (q, k, v))
+    heads = (x[:, :, None] for x in flat)
     return jax.nn.dot_product_attention(*heads, is_causal=causal).reshape(batch + q.shape[-2:])
 
 
@@ -205,6 +208,7 @@ def main() -> int:
     parser.add_argument("--only", choices=["torch", "jax", "faults"], action="append")
     parser.add_argument("--seed", type=int, default=0)
     parsed = parser.parse_args()
+    warnings.simplefilter("ignore")
     parts, right, planted = parsed.only or ["torch", "jax", "faults"], collections.Counter(), collections.Counter()
     for problem in (each for each in PROBLEMS if not parsed.ops or each.op.name in parsed.ops):
         jitted = jax.jit(problem.jax, static_argnames=list(problem.op.options))

@@ -49,6 +49,16 @@ class TestSweeps:
         again = eval(failure.again.removesuffix(")") + ", isolate=False)", {"wb": wb, "without_tail": without_tail})
         assert [result.case for result in failures(again)] == [failure.smallest]
 
+    def test_a_wrong_formula_is_not_put_down_to_a_narrow_type(self):
+        assert verify(forward=lambda x: stable(1.03 * x), sizes=7).causes == {"unknown"}
+        assert verify(forward=defined.in_tf32, sizes=7).causes == {"precision"}
+
+    def test_a_factor_is_one_finding_on_rows_too_long_to_show_it(self):
+        def vjp(*arguments):
+            return (1.001 * stable_vjp(*arguments)[0],)
+
+        assert verify(vjp=vjp, cases=["*/7/random/contiguous/*", "*/2x1024/random/*"]).causes == {"scale"}
+
     def test_an_overflow_is_found_on_large_values(self):
         def naive(x):
             with np.errstate(all="ignore"):

@@ -71,7 +71,8 @@ def _check_entries(trial: Trial, outputs: tuple) -> Verdict:
     reference = functools.partial(trial.op.reference, **trial.options)
     sensitivity = Sensitivity(reference, trial.inputs, outputs, trial.arithmetic)
     sensitivity.look_closer()
-    verdicts = {place: judge_output(sensitivity, place, place) for place, y in enumerate(outputs) if y.size}
+    places = [place for place, y in enumerate(outputs) if y.size]
+    verdicts = {place: judge_output(sensitivity, place, place, trial.outputs_at) for place in places}
     for place, verdict in verdicts.items():
         if verdict.status == "fail":
             cause = for_rank(verdict.cause or Cause(), outputs[place].ndim - len(trial.case.batch))

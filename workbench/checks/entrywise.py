@@ -29,7 +29,7 @@ ROUGH_SHARE = 1 / 30
 """Digits that are cut off make a bias too, so their noise may be only this share of the error."""
 
 
-def judge_output(sensitivity: Sensitivity, place: int, label: int, f: Reference | None = None) -> Verdict:
+def judge_output(sensitivity: Sensitivity, place: int, label: int, f: Reference) -> Verdict:
     """The verdict on the output at `place` among those measured, which is output `label` of the user's function.
 
     `f` gives those outputs at other inputs. It is called only to tell rounding from a wrong formula, after a failure.
@@ -158,7 +158,7 @@ class Entrywise(Entries):
         return bool(is_sharp and (abs(np.sort(got) - right[order]) <= self._tolerance.ravel()[order]).all())
 
 
-def _cause(sensitivity: Sensitivity, place: int, truth: Entrywise, wrong: np.ndarray, f: Reference | None) -> Cause:
+def _cause(sensitivity: Sensitivity, place: int, truth: Entrywise, wrong: np.ndarray, f: Reference) -> Cause:
     def passes(arithmetic: Arithmetic) -> bool:
         measure = sensitivity.allowance(place, arithmetic).measure()
         return bool((measure.ratios < measure.limit).all())
@@ -166,7 +166,7 @@ def _cause(sensitivity: Sensitivity, place: int, truth: Entrywise, wrong: np.nda
     @cache
     def rounds() -> bool:
         is_widespread = not location.spans and truth.errs_throughout()
-        return is_widespread and (f is None or _is_staircase(sensitivity, place, truth, f))
+        return is_widespread and _is_staircase(sensitivity, place, truth, f)
 
     returned, location = sensitivity.outputs[place], Location.of(wrong)
     fitted = fit(returned, truth, lambda: truth.excess > CLEAR and rounds())
@@ -194,11 +194,14 @@ def _cause(sensitivity: Sensitivity, place: int, truth: Entrywise, wrong: np.nda
 def _is_staircase(sensitivity: Sensitivity, place: int, truth: Entrywise, f: Reference) -> bool:
     """Whether f is rough on the scale of its error. Some narrow type would admit almost any wrong formula."""
     rng = np.random.default_rng(0)
-    moves = [rng.uniform(-1.5, 1.5, x.shape) for x in sensitivity.inputs]
+    pairs = [(x, rng.uniform(-1.5, 1.5, x.shape)) for x in sensitivity.inputs]
 
     def moved(by: float) -> np.ndarray:
-        pairs = zip(sensitivity.inputs, moves, strict=True)
-        return lift(f(*(cast(np.asarray(lift(x) * (1 + by * move)), x.dtype) for x, move in pairs))[place])
+        inputs = (
+            x if dtypes.is_integer(x.dtype) else cast(np.asarray(lift(x) * (1 + by * move)), x.dtype)
+            for x, move in pairs
+        )
+        return lift(f(*inputs)[place])
 
     try:
         return truth.could_come_from(roughness(moved, truth.got, min(LIMIT * truth.relative_error, LONGEST_STEP)))

@@ -82,6 +82,11 @@ class Trial:
             return outputs, np.zeros(self.case.batch, np.int32)
         return outputs, fetch("info", [info], [Spec(self.case.batch, dtypes.INT32)])[0]
 
+    def outputs_at(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        """The outputs at other inputs of the same shapes, unjudged."""
+        outputs, _ = self._run(lambda placed: self.backend.forward(self.op, placed, self.options), inputs)
+        return [to_numpy(y) for y in outputs]
+
     def _as_declared(self, spec: Spec, returned: np.ndarray | None) -> Spec:
         """A result may come back in the declared output type. One that is wider than a half type must."""
         name = self.backend.precision and self.backend.precision.output

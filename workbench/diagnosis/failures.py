@@ -7,6 +7,7 @@ from workbench.backends.claims import Convention
 from workbench.cases.neighbours import CaseSpec, Change
 from workbench.cases.scope import Scope
 from workbench.checks.narrow import widened
+from workbench.checks.symptoms import WrongGradient
 from workbench.checks.verdict import Cause, Verdict
 from workbench.core import dtypes
 from workbench.diagnosis.shrinking import Failure, Feature, Kind, Probe, Shrinker
@@ -65,6 +66,12 @@ def _relative_error(failure: Failure) -> float:
     """A rough figure, which makes failures in different dtypes comparable."""
     dtype = failure.spec.origin.dtype
     return failure.verdict.ratio * (1 if dtypes.is_integer(dtype) else dtypes.eps(dtype))
+
+
+def _shows_entries(failure: Failure) -> bool:
+    """False for a large gradient that was judged by its slopes alone, so that no cause could be fitted to it."""
+    symptom = failure.verdict.symptom
+    return not isinstance(symptom, WrongGradient) or symptom.entry is not None
 
 
 def _has_imaginary_parts(spec: CaseSpec) -> bool:
@@ -136,7 +143,8 @@ class Diagnosis(Shrinker):
                 return None
             rest = rest or other._replace(spec=CaseSpec.of(case), verdict=verdict, cures=cures)
         if rest is None and own == cause.name in WHOLE_ANSWER and not any(_complications(other.spec)):
-            return other._replace(set_aside=other.set_aside | {own}) if theirs != "precision" else None
+            is_unlike = theirs != "precision" and _shows_entries(other)
+            return other._replace(set_aside=other.set_aside | {own}) if is_unlike else None
         return rest
 
     def _same_kind(self, other: Failure) -> bool:
