@@ -147,6 +147,10 @@ class Claim:
         axes = op.axes(op.defaults)
         if unknown := [axis for axis in _named_axes(self.supports) if axis not in axes]:
             raise ValueError(f"supports names the axis {unknown[0]!r}, but {op.name}'s axes are: {', '.join(axes)}")
+        if op.structure == "general" and not axes and (self.supports.max_size or self.supports.multiple_of != 1):
+            raise ValueError(
+                f"supports limits the size of an axis, but {op.name} names none; define it with one, as in (n)->(n)"
+            )
         for name, allowed in self.values.items():
             for value in allowed:
                 if not any(self._suits(name, value, kind) for kind in self.dtypes):

@@ -129,6 +129,8 @@ class AxisSweeps(Planner):
         for place in range(self._count):  # a running maximum is rescaled only where a row takes several passes
             if "large" in families_of(self.op, self.dtype):
                 cases.append(self.case(self._alone(place, 1025), (2,), "large"))
+                # A maximum loses nothing with a short tail, unless it lies there.
+                cases.append(self.case(self._alone(place, LONG_ROW if self._count < 3 else 1025), (2,), "peak-last"))
         if self.full:
             cases += [*self.lengths(MORE_TOGETHER, MORE_ALONE), *self.layouts(UNEQUAL), *self.layouts((128,))]
             for dimensions in (SMALL, UNEQUAL, *(self._alone(place, 1025) for place in range(self._count))):

@@ -262,12 +262,22 @@ def _general_families(dtype: np.dtype) -> dict[str, Family]:
     def large(draw: Draw, shape: Shape) -> np.ndarray:
         return beyond_exp * np.tanh(draw.normal(shape).real) * np.sign(draw.normal(shape))
 
+    def peak_last(draw: Draw, shape: Shape) -> np.ndarray:
+        """The longest axis ends on its largest entries in the first item, and on its smallest in the others."""
+        x = draw.normal(shape)
+        if x.size and shape:
+            last = np.moveaxis(x, int(np.argmax(shape)), -1)[..., -1:]
+            last -= 8
+            last[:1] += 16
+        return x
+
     def eightfold(draw: Draw, shape: Shape) -> np.ndarray:
         return 8 * draw.normal(shape)
 
     return {
         "random": Family(Draw.normal, "must conclude"),
         "large": Family(large, "may be inconclusive"),
+        "peak-last": Family(peak_last, "may be inconclusive"),
         "all-large": Family(eightfold, "may be inconclusive", others=eightfold),
         "small": Family(Draw.normal, "may be inconclusive", 2.0**-9),
         "shifted-up": Family(lambda draw, shape: draw.normal(shape) + beyond_exp, "may be inconclusive"),

@@ -54,7 +54,7 @@ def judge_output(sensitivity: Sensitivity, place: int, label: int, f: Reference)
         relative_error = np.inf
         cause = Cause("zero", "Every entry is zero.") if not got.any() else _of_tiles(location) or Cause()
     else:
-        truth = Entrywise(got, right, allowance.tolerance)
+        truth = Entrywise(got, right, allowance.tolerance, allowance.near.counts | wrong)
         if _is_as_good_as_the_reference(sensitivity, place, truth):
             words = (
                 f"f errs by {truth.relative_error:.1g} relative, but so does the reference when it is run in float32"
@@ -94,11 +94,12 @@ def _why_undecided(allowance: Allowance, marked: np.ndarray) -> str:
 class Entrywise(Entries):
     """The truth, with a tolerance for each entry. Those that are not finite are taken for zero."""
 
-    def __init__(self, got: np.ndarray, right: np.ndarray, tolerance: np.ndarray) -> None:
+    def __init__(self, got: np.ndarray, right: np.ndarray, tolerance: np.ndarray, counts: np.ndarray) -> None:
+        """The relative error is that of the worst row, among the entries that `counts` marks."""
         finite = np.isfinite(got) & np.isfinite(right)
         super().__init__(np.where(finite, got, 0), np.where(finite, right, 0), tolerance)
         row = self.worst_entry()[:-1]
-        self.relative_error = float(quotient(self._errors[row].max(), self._sizes[row].max()))
+        self.relative_error = float(quotient((self._errors * counts)[row].max(), (self._sizes * counts)[row].max()))
 
     def worst_entry(self) -> tuple[int, ...]:
         return as_index(np.unravel_index(quotient(self._errors, self._tolerance).argmax(), self.got.shape))

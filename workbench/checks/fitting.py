@@ -20,6 +20,8 @@ FEWEST_ENTRIES = 4
 """With fewer, almost any change fits."""
 ROUNDING_UP_TO = 0.05
 """A larger relative error is not put down to rounding, even in the narrowest type."""
+GROSS = 0.5
+"""An answer with this relative error has no right digit."""
 NARROW_TYPES = {8: "bfloat16", 11: "float16 or TF32", 24: "float32"}
 
 
@@ -61,7 +63,7 @@ def fit(returned: np.ndarray, truth: Truth, rounds: Callable[[], bool] = lambda:
     if cause is None and truth.relative_error < ROUNDING_UP_TO and rounds():
         digits = f"{truth.relative_error / dtypes.eps(returned.dtype):,.0f} times the ε of {returned.dtype}"
         return Cause("precision", f"The error is small and without pattern, like rounding, but {digits}.", "noise")
-    return cause or Cause()
+    return cause or Cause(pattern="gross" if truth.excess > CLEAR and truth.relative_error > GROSS else None)
 
 
 def _is_scaled(truth: Truth) -> bool:

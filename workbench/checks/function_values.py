@@ -73,6 +73,8 @@ def check_values(pair: Pair, precision: Precision | None, accuracy: float, seed:
     sensitivity = Sensitivity(reference, pair.arrays, got, arithmetic, accuracy, rng, choices.expected, calls)
     for index, place in enumerate(places):
         verdict = choices.revised(judge_output(sensitivity, index, place, f), sensitivity, index)
+        if verdict.status == "pass" and precision in (None, Precision()):
+            verdict = _at_its_own_precision(verdict, sensitivity, index)
         verdicts[place] = _beside_a_coarse_reference(verdict, got[index], right[index])
         notes += _of_coverage(place, sensitivity, index) if verdicts[place].status == "pass" else []
     return Outcome(dict(sorted(_unless_erratic(pair, outputs, verdicts).items())), notes, dtype)
@@ -123,6 +125,24 @@ def _of_coverage(place: int, sensitivity: Sensitivity, index: int) -> list[str]:
     elif 2 * (hidden := int(((right != 0) & (abs(right) < sensitivity.allowance(index).tolerance)).sum())) > right.size:
         notes.append(f"In {hidden:,} of the {right.size:,} entries of output {place}, a zero would have passed too.")
     return notes
+
+
+def _at_its_own_precision(passed: Verdict, sensitivity: Sensitivity, index: int) -> Verdict:
+    """Beside an input in a half type, a wider result of a wider input may owe its pass to digits that f never lost.
+
+    An update of float32 weights by bfloat16 gradients would pass with either sign.
+    """
+    narrow, own = sensitivity.dtype, sensitivity.outputs[index].dtype
+    wider = [x.dtype for x in sensitivity.inputs if is_floating(x) and x.ndim and x.dtype not in dtypes.HALF]
+    if narrow not in dtypes.HALF or own in dtypes.HALF or dtypes.is_integer(own) or not wider:
+        return passed
+    measure = sensitivity.allowance(index, dtype=dtypes.FLOAT32).measure()
+    if (measure.ratios < measure.limit).all():
+        return passed
+    words = f"this {own} result is right only to the digits of {narrow}, which an input has"
+    return Verdict(
+        "inconclusive", f"{words}; if that is meant, say precision=wb.Precision(inputs='{narrow}')", limit=passed.limit
+    )
 
 
 def _beside_a_coarse_reference(verdict: Verdict, got: np.ndarray, right: np.ndarray) -> Verdict:

@@ -45,7 +45,7 @@ def with_precision(fitted: Cause, returned: np.ndarray, dtype: np.dtype, passes:
         narrow := fitting_precision(dtype, passes, returned)
     ):
         return fitted
-    return narrow._replace(evidence=f"{fitted.evidence} {narrow.evidence}".strip())
+    return narrow._replace(evidence=f"{fitted.evidence} {narrow.evidence}".strip(), pattern=fitted.pattern)
 
 
 def widened(cause: Cause, others: Iterable[Cause]) -> Cause:

@@ -67,6 +67,8 @@ class Pair(FlatFunction):
             except Exception as error:
                 cause = "kernel-fault" if isinstance(error, KernelError) else "error"
                 raise EarlyVerdict("fail", Raised.of(error), Cause(cause)) from error
+            if any(map(np.ma.is_masked, returned)):
+                raise EarlyVerdict("inconclusive", "a masked array was returned: give its data and its mask apart")
             try:
                 outputs = tuple(None if y is None else np.array(as_numpy(y)) for y in returned)
             except TypeError as error:

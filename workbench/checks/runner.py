@@ -1,6 +1,6 @@
 """From a case and a backend to results."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -36,6 +36,31 @@ def judge(
             return list(_judge(Trial(case, backend), checks, record))
         except NoReference as error:
             return judge(case, backend, checks, str(error))
+
+
+def judge_behind(case: Case, backend: Backend, checks: Collection[Check], judged: Sequence[Judged]) -> list[Judged]:
+    """Further verdicts, on the values of calls that failed by changing an argument or by their results' type.
+
+    Otherwise a waiver for such a fault would cover any wrong answer too.
+    """
+    hidden = [(check, operand) for check, operand, verdict in judged if _hides_values(verdict)]
+    if not hidden:
+        return []
+    with np.errstate(all="ignore"):
+        again = list(_judge(Trial(case, backend, values_only=True), [c for c in checks if c in backend.checks], None))
+    # A failed forward pass may have kept the gradients from being judged at all.
+    asked = {(check, operand) for check, operand, _ in judged}
+    return [
+        Judged(check, f"{operand} (its values)" if operand else "the values", verdict)
+        for check, operand, verdict in again
+        if ((check, operand) in hidden or (check, operand) not in asked) and not _hides_values(verdict)
+    ]
+
+
+def _hides_values(verdict: Verdict) -> bool:
+    return verdict.cause is not None and (
+        verdict.cause.name == "input-modified" or verdict.cause.pattern == "wrong type"
+    )
 
 
 def _judge(trial: Trial, checks: Collection[Check], record: Record | None) -> Iterator[Judged]:

@@ -37,7 +37,8 @@ class WrongEntry(NamedTuple):
 
     def __str__(self) -> str:
         where = f"worst at {self.at}: " if self.is_worst else f"at {self.at}: " if self.at else ""
-        return f"{where}{self.got:.6g} in place of {self.expected:.6g}"
+        got, expected = (str(x) if isinstance(x, int) else f"{x:.6g}" for x in (self.got, self.expected))
+        return f"{where}{got} in place of {expected}"
 
 
 class WrongGradient(NamedTuple):

@@ -28,7 +28,9 @@ SAMPLED_ABOVE, SAMPLE_SIZE = 256, 32
 
 
 class Trial:
-    def __init__(self, case: Case, backend: Backend) -> None:
+    def __init__(self, case: Case, backend: Backend, *, values_only: bool = False) -> None:
+        """With `values_only`, a call may change its arguments, and give its results in another floating type."""
+        self._values_only = values_only
         self.case, self.backend, self.op, self.options = case, backend, case.op, case.options
         self.inputs, self._matrix = case.build()
         self.op.require_reference(self.inputs, self.options)
@@ -77,7 +79,8 @@ class Trial:
                 y.astype(spec.dtype) if y is not None and y.dtype == dtypes.real_of(spec.dtype) else y
                 for y, spec in zip(outputs, specs, strict=False)
             ] + list(outputs[len(specs) :])
-        outputs = fetch("output", outputs, list(map(self._as_declared, specs, [*outputs, *[None] * len(specs)])))
+        declared = list(map(self._as_declared, specs, [*outputs, *[None] * len(specs)]))
+        outputs = self._fetch("output", outputs, declared)
         if info is None:
             return outputs, np.zeros(self.case.batch, np.int32)
         return outputs, fetch("info", [info], [Spec(self.case.batch, dtypes.INT32)])[0]
@@ -129,11 +132,19 @@ class Trial:
             outputs,
             cotangents,
         )
-        return fetch(
+        return self._fetch(
             "gradient",
             gradients,
             [spec if needed else None for spec, needed in zip(self.case.input_specs, needs, strict=True)],
         )
+
+    def _fetch(self, what: str, arrays: Sequence[Array], specs: Sequence[Spec | None]) -> tuple:
+        if self._values_only and len(arrays) == len(specs):
+            arrays = [
+                x if x is None or spec is None else _retyped(np.asarray(to_numpy(x)), spec.dtype)
+                for x, spec in zip(arrays, specs, strict=True)
+            ]
+        return fetch(what, arrays, specs)
 
     def _run(self, function: Callable[..., Any], *groups: tuple) -> Any:
         layouts = [self.case.layout] + 2 * ["contiguous" if self.case.layout in OF_INPUTS_ONLY else self.case.layout]
@@ -144,7 +155,8 @@ class Trial:
             ]
             with self.backend.guarded():
                 result = function(*placed)
-            require_unchanged(groups, placed, [operand.name for operand in self.op.operands])
+            if not self._values_only:
+                require_unchanged(groups, placed, [operand.name for operand in self.op.operands])
         except (EarlyVerdict, BackendUnavailable):
             raise
         except Malformed as error:
@@ -206,9 +218,14 @@ def fetch(what: str, arrays: Sequence[Array], specs: Sequence[Spec | None]) -> t
     return fetched
 
 
+def _retyped(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    is_alike = {x.dtype, dtype} <= set(dtypes.FLOATING) and dtypes.is_complex(x.dtype) <= dtypes.is_complex(dtype)
+    return cast(x, dtype) if is_alike else x
+
+
 def _misshapen(what: str, found: Shape, expected: Shape) -> Cause:
     if found == expected:
-        return Cause("shape", "The shape is right, but the type is not.")
+        return Cause("shape", "The shape is right, but the type is not.", "wrong type")
     stretched = len(found) >= len(expected) and all(
         n in (1, m) for n, m in zip(expected[::-1], found[::-1], strict=False)
     )

@@ -21,7 +21,7 @@ CAUSES = (
 class Cause(NamedTuple):
     name: str = "unknown"
     evidence: str = ""
-    pattern: Literal["wrong diagonal", "one cotangent", "noise"] | None = None
+    pattern: Literal["wrong diagonal", "one cotangent", "noise", "gross", "wrong type"] | None = None
     """What was seen, where further diagnosis turns on it."""
     precision: Precision | None = None
     """The one that would have admitted the error, had it been declared."""

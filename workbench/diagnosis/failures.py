@@ -80,8 +80,17 @@ def _has_imaginary_parts(spec: CaseSpec) -> bool:
 
 def _complications(spec: CaseSpec) -> tuple[bool, ...]:
     """The things that may hide or fake a pattern in a case's error, the worst first."""
-    tiny = spec.dimensions is None or min(spec.dimensions) < 2 or spec.dimensions[0] < 3
+    tiny = spec.dimensions is None or min(spec.origin.sizes, default=2) < 2 or spec.dimensions[0] < 3
     return spec.is_empty, spec.layout != "contiguous", spec.broadcasts, spec.family != "random", tiny
+
+
+def _is_another_fault(fitted: Cause, other: Failure) -> bool:
+    """A factor, a transpose or rounding makes no NaN of a plain case. Nor does rounding leave it no right digit."""
+    if any(_complications(other.spec)):
+        return False
+    if other.cause.name == "non-finite":
+        return fitted.name in (*WHOLE_ANSWER, "transpose", "precision")
+    return other.cause.pattern == "gross" and fitted.name in (*WHOLE_ANSWER, "precision") and fitted.pattern != "gross"
 
 
 def _rank_as_example(failure: Failure) -> tuple:
@@ -117,6 +126,8 @@ class Diagnosis(Shrinker):
 
         def shares(other: Failure) -> bool:
             if not (self._same_kind(other) and all(feature.present(other.spec) for feature in self.features)):
+                return False
+            if kind == "values" and _is_another_fault(own, other):
                 return False
             if cause is not own or kind != "values":
                 return True
@@ -180,7 +191,8 @@ class Diagnosis(Shrinker):
         for name in ("option", "shape"):
             if name in causes and (own.name != "precision" or (name == "shape" and self.has_threshold)):
                 return Cause(name)
-        if own.name == "unknown" and self._passes(self.example._replace(family="symmetric")):
+        is_hard = None in causes  # then any mild matrix passes, symmetric or not
+        if own.name == "unknown" and not is_hard and self._passes(self.example._replace(family="symmetric")):
             return Cause("transpose", "The same case passes when the matrix is real and symmetric.")
         on_diagonal = self._verdict(self.example._replace(family="diagonal")) if own.name == "unknown" else None
         if on_diagonal and on_diagonal.cause and on_diagonal.cause.pattern == "wrong diagonal":

@@ -1,5 +1,6 @@
 """Shrinking a failure, one respect at a time. What cannot be taken away is what it depends on."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from math import prod
 from typing import NamedTuple
@@ -23,6 +24,7 @@ LENGTHS_TRIED = (*SIZES_TRIED, *(n + more for n in (32, 64, 128, 256, 512, 1024,
 """For a named axis: the common widths of a warp, a block and a tile, and one past each."""
 ROUND_SIZE = 32
 """A multiple of every common tile size."""
+OTHER_DRAWS = 8
 LONG_BATCH = 10_000
 """If it takes so long a batch to fail, that is the finding, and each further try is slow."""
 
@@ -117,10 +119,21 @@ class Shrinker:
             if self._fails(simpler):
                 self.spec, self.smallest = simpler, self._case(simpler) or self.smallest
             elif feature and self.kind.name != "unreported" and self._passes(simpler):
+                if feature.cause == "batch" and self._passes_by_luck(simpler):
+                    continue
                 self._depends_on(feature, simpler)
         # Only some draws of a hard family fail, so a neighbour in it may have passed by luck.
         if hard := next((feature for feature in self.features if feature.cause is None), None):
             del self.features[self.features.index(hard) + 1 :]
+
+    def _passes_by_luck(self, spec: CaseSpec) -> bool:
+        """A function of single entries may be wrong for some values only, which a short batch need not hold."""
+        origin = spec.origin
+        if origin.op.structure != "general":
+            return False
+        draws = (dataclasses.replace(origin, seed=origin.seed + k) for k in range(1, OTHER_DRAWS + 1))
+        verdicts = (self._verdict(spec._replace(origin=draw)) for draw in draws)
+        return any(verdict and verdict.status == "fail" for verdict in verdicts)
 
     def _depends_on(self, feature: Feature, passing: CaseSpec) -> None:
         self.features.append(feature._replace(cure=Change.between(self.spec, passing)))

@@ -85,6 +85,8 @@ class Response(NamedTuple):
     """One sample of the reference's own rounding error."""
     flushing: np.ndarray | float = 0
     """The change when subnormal inputs are taken for zero, if they may be."""
+    reached: np.ndarray | bool = False
+    """For an integer output, whether some step gave what f gave."""
 
 
 @dataclass
@@ -125,9 +127,9 @@ class Allowance:
     @cached_property
     def tolerance(self) -> np.ndarray:
         """The error at which each entry fails: `LIMIT` allowances."""
-        spread, jump, _, flushing = self.response
+        spread, jump, _, flushing, reached = self.response
         if self.is_integer:
-            return np.maximum(spread, jump) + 0.5
+            return np.where(reached | np.isinf(spread), np.maximum(spread, jump), 0) + 0.5
         typical = self.near.mean(spread)
         # A factorisation or a transform is stable in norm only: it spreads each entry's error over the others.
         mixed = SWEEPS * (spread + typical) if self.rounding.terms > SHORT_SUM else typical

@@ -14,10 +14,11 @@ class Neighbourhoods:
     """An entry's neighbours are those of its row, along the last axis. A row's peers have inputs of about its size.
 
     The last axis of a reduction's result is a batch, in which a large item must not hide a small one. There each entry
-    is a row of its own, and its peers are its neighbours.
+    is a row of its own, and its peers are its neighbours. The entries marked `apart` are nobody's neighbours.
     """
 
-    def __init__(self, shape: Shape, inputs: Sequence[np.ndarray]) -> None:
+    def __init__(self, shape: Shape, inputs: Sequence[np.ndarray], apart: np.ndarray) -> None:
+        self.counts = ~apart
         self._aligned = [x for x in inputs if x.shape == shape]
         is_reduced = any(_summed_axes(shape, x.shape) for x in inputs)
         self._is_batch = not shape or (is_reduced and not self._aligned)
@@ -31,11 +32,14 @@ class Neighbourhoods:
 
     def mean(self, sizes: np.ndarray) -> np.ndarray:
         """The mean over each entry's neighbours, in a shape that broadcasts against the result."""
-        return self.over_peers(sizes) if self._is_batch else (sizes / max(sizes.shape[-1], 1)).sum(-1, keepdims=True)
+        sizes = np.where(self.counts, sizes, 0)
+        if self._is_batch:
+            return self.over_peers(sizes)
+        return (sizes / np.maximum(self.counts.sum(-1, keepdims=True), 1)).sum(-1, keepdims=True)
 
     def largest(self, sizes: np.ndarray) -> np.ndarray:
         """The largest of each row."""
-        return sizes if self._is_batch else sizes.max(-1, keepdims=True, initial=0)
+        return sizes if self._is_batch else sizes.max(-1, keepdims=True, initial=0, where=self.counts)
 
     def prominence(self) -> np.ndarray:
         """How many times its neighbours' the input in each entry's own place is, and at least 1."""

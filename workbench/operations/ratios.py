@@ -172,4 +172,8 @@ def inverse_residual(
     excused = growth * norm1(declared.of_residual(a, x, arithmetic) + np.zeros(x.shape))
     if arithmetic.flushed_below:  # what is flushed while A is factored comes back multiplied by the inverse
         excused = excused + n * n * arithmetic.flushed_below * norm1(wide(x))
-    return _residual(residual, excused, norm1(wide(a)) * norm1(wide(x)), n * growth * dtypes.eps(x.dtype) / 2, 30, n)
+    scale, unit = norm1(wide(a)) * norm1(wide(x)), n * growth * dtypes.eps(x.dtype) / 2
+    measure = _residual(residual, excused, scale, unit, 30, n)
+    # A row of zeros leaves a residual of 1, which is small beside `scale`. No declared format excuses that.
+    is_no_inverse = residual > np.maximum(NONSENSE, measure.limit * unit * scale)
+    return measure._replace(admits_anything=measure.admits_anything | is_no_inverse)

@@ -34,6 +34,10 @@ WIDE = 4
 """How many steps away a jump is looked for."""
 TINY = 2.0**-32
 """A relative step whose square is lost in double precision, so that a second difference is rounding noise alone."""
+NEAR_INTEGER = 3
+"""A rounded number moves by a few units, and the draws need not hit each of them."""
+LEAST_FILL, STILL = 2.0**13, 0.01
+"""A fill is at least as large as the −1e4 of half precision, and moves by less than this share of a step."""
 MORE_LOOKS, CLOSE, RARE = 12, 30, 0.01
 """Up to this many more measurements, if the worst entry is within this factor of the limit and so few are over it."""
 
@@ -91,7 +95,13 @@ class Sensitivity:
             self._rounding = Rounding(self.dtype, self._count_terms(), arithmetic)
             self._responses = self._respond()
             arrays = [self._point[place] for place in self._moving]
-            self._near = [Neighbourhoods(y.shape, arrays) for y in self.expected]
+            pairs = zip(self.expected, self._responses, strict=True)
+            self._near = [Neighbourhoods(y.shape, arrays, self._fills(y, response)) for y, response in pairs]
+
+    def _fills(self, y: np.ndarray, response: Response) -> np.ndarray:
+        """The entries that hold a mask's large constant, as attention's scores do."""
+        size = abs(finite_part(y))
+        return (size >= LEAST_FILL) & (response.spread < STILL * self._rounding.step * size)
 
     def _changes(self, move: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray] | None:
         """How each output changes when `move(x)` is added to each input. None if the reference refuses that."""
@@ -175,8 +185,21 @@ class Sensitivity:
                 spread, jump = np.maximum(spread, less / WIDE), np.where(is_jump, more, 0)
             if tiny:
                 noise = abs(tiny[place][0] + tiny[place][1]) / 2
-            responses.append(Response(spread, jump, noise))
+            seen = [draw[place] for draw in taken] + list(wide[place] if wide else ())
+            responses.append(Response(spread, jump, noise, reached=self._reached(place, seen)))
         return responses
+
+    def _reached(self, place: int, changes: Sequence[np.ndarray]) -> np.ndarray | bool:
+        """Whether the steps took each integer to what f gave, or to either side of that.
+
+        Two indices may be nearly tied, and those between them are no better for it.
+        """
+        if not dtypes.is_integer(self.outputs[place].dtype):
+            return False
+        error = difference(self.outputs[place], self.expected[place])
+        gaps = np.stack([-error, *(change - error for change in changes)])
+        is_near = abs(gaps) <= NEAR_INTEGER
+        return np.asarray((is_near & (gaps <= 0)).any(0) & (is_near & (gaps >= 0)).any(0) | is_near.all(0))
 
     def look_closer(self) -> None:
         """Measures again while a few entries are a little over the limit, at many more calls than `MOST_CALLS`.
@@ -205,9 +228,10 @@ class Sensitivity:
             return [response.noise for response in self._responses]
         return [abs(far / 2 - near) for near, far in zip(once, twice, strict=True)]
 
-    def allowance(self, place: int, arithmetic: Arithmetic | None = None) -> Allowance:
-        """That of one output, as declared. For another arithmetic, the response is taken to be linear in the step."""
+    def allowance(self, place: int, arithmetic: Arithmetic | None = None, dtype: np.dtype | None = None) -> Allowance:
+        """That of one output, as declared. For another precision, the response is taken to be linear in the step."""
         rounding = self._rounding if arithmetic is None else self._rounding._replace(arithmetic=arithmetic)
+        rounding = rounding if dtype is None else rounding._replace(dtype=dtype)
         response = self._responses[place]
         response = response._replace(spread=response.spread * (rounding.step / self._rounding.step))
         if rounding.arithmetic.flushed_below and self._when_flushed:
@@ -248,9 +272,17 @@ def _is_floating(x: Any) -> bool:
 
 
 def _moving(point: Sequence[Any]) -> list[int]:
-    """The inputs that rounding can touch. Beside others, one of 0 and ±1 is a mask or labels, and stays exact."""
+    """The inputs that rounding can touch. Beside others, a mask or an array of labels stays exact."""
     floating = [place for place, x in enumerate(point) if _is_floating(x) and x.size]
-    return [place for place in floating if not np.isin(finite_part(point[place]), (-1, 0, 1)).all()] or floating
+    return [place for place in floating if not _is_mask(finite_part(point[place]))] or floating
+
+
+def _is_mask(x: np.ndarray) -> bool:
+    """Whether it holds only 0 and ±1, or only 0 and a fill."""
+    fill = x.flat[abs(x).argmax()]
+    return bool(
+        np.isin(x, (-1, 0, 1)).all() or (abs(fill) >= LEAST_FILL and x.size > 1 and np.isin(x, (0, fill)).all())
+    )
 
 
 def _copies(point: Sequence[Any]) -> list[Any]:

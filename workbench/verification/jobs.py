@@ -7,7 +7,7 @@ from workbench import backends
 from workbench.backends import Backend
 from workbench.backends.claims import Convention
 from workbench.cases.case import Case
-from workbench.checks.runner import differentiable_places, judge
+from workbench.checks.runner import differentiable_places, judge, judge_behind
 from workbench.checks.verdict import Judged, Verdict
 from workbench.reports.result import Check
 
@@ -38,7 +38,8 @@ class Context(NamedTuple):
         if job.convention is not None:
             backend = copy.copy(backend)
             backend.convention = job.convention
-        return judge(job.case, backend, job.checks)
+        judged = judge(job.case, backend, job.checks)
+        return judged + judge_behind(job.case, backend, job.checks, judged)
 
     def same_verdict(self, job: Job, verdict: Verdict) -> list[Judged]:
         """One verdict for all that the job would have judged."""

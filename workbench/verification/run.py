@@ -110,9 +110,9 @@ class Run:
         )
 
     def _must_conclude(self, case: Case, check: Check) -> bool:
-        """What is well-conditioned for a dtype need not be so for a narrower format."""
+        """Under a narrower format, only the plainest results are held to that: a gradient loses more digits."""
         if Arithmetic.of(self.backend.precision, case.dtype).formats:
-            return False
+            return check == "forward" and case.family_name == "random"
         return case.family.gradient == "must conclude" or (check == "forward" and case.family.broken)
 
     def _outcomes(self) -> list[coverage.Outcome]:
