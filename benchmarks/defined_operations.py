@@ -26,6 +26,8 @@ from workbench.reports.report import Report
 
 EPSILON = 1e-5
 WARP = 32
+KNOWN = {("gather", "jax", "bfloat16"): wb.Precision(accumulate="bfloat16")}
+"""Real losses of precision, with what must be declared. JAX adds the gradients of a repeated index in their own type."""
 
 
 class Problem(NamedTuple):
@@ -216,6 +218,9 @@ def main() -> int:
             for arrays, forward in {"torch": problem.torch, "jax": jitted}.items():
                 if arrays in parts:
                     report = run(problem, arrays, forward, dtype, parsed.seed, arrays=arrays)
+                    if report.status == "fail" and (declared := KNOWN.get((problem.op.name, arrays, dtype))):
+                        label = f"{arrays}, as declared"
+                        report = run(problem, label, forward, dtype, parsed.seed, arrays=arrays, precision=declared)
                     right[report.status] += 1
                     if report.status != "pass":
                         print(report, flush=True)

@@ -248,3 +248,18 @@ def test_a_saved_report_opens_without_the_definition(tmp_path, monkeypatch):
     monkeypatch.setattr("workbench.operations.catalogue._DEFINED", {})
     loaded = wb.load_report(tmp_path / "report.json")
     assert (loaded.status, str(loaded)) == ("fail", str(report))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_maximum_that_drops_a_short_tail_of_a_long_row_fails(seed):
+    largest = wb.define("largest", lambda x: x.max(-1), "(n)->()")
+
+    def whole_blocks(x):
+        return x[..., : x.shape[-1] // 256 * 256 or None].max(-1)
+
+    assert verify(largest, forward=whole_blocks, seed=seed).status == "fail"
+
+
+def test_a_limit_on_sizes_is_refused_where_no_axis_has_a_name():
+    with pytest.raises(ValueError, match="double names none"):
+        verify(wb.define("double", lambda x: 2 * x, "()->()"), forward=abs, supports=wb.Supports(multiple_of=4))

@@ -143,3 +143,12 @@ def test_a_gradient_with_no_right_digit_is_not_put_down_to_an_8_bit_type():
         return (-outputs[0] @ cotangents[0] @ outputs[0],)
 
     assert verify("inv", forward=np.linalg.inv, vjp=vjp).causes == {"transpose"}
+
+
+def test_a_format_too_coarse_to_judge_plain_matrices_does_not_pass_on_the_small_ones():
+    def solve(a, b):
+        return np.linalg.solve(a, b) / (2 if a.shape[-1] > 128 else 1)
+
+    report = verify("solve", forward=solve, precision=wb.Precision(accumulate="bfloat16"), sizes=[3, 129])
+    assert "pass" in {result.status for result in report.results}
+    assert not report

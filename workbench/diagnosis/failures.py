@@ -84,13 +84,11 @@ def _complications(spec: CaseSpec) -> tuple[bool, ...]:
     return spec.is_empty, spec.layout != "contiguous", spec.broadcasts, spec.family != "random", tiny
 
 
-def _is_another_fault(fitted: Cause, other: Failure) -> bool:
+def _is_another_fault(fitted: Cause, other: Cause) -> bool:
     """A factor, a transpose or rounding makes no NaN of a plain case. Nor does rounding leave it no right digit."""
-    if any(_complications(other.spec)):
-        return False
-    if other.cause.name == "non-finite":
+    if other.name == "non-finite":
         return fitted.name in (*WHOLE_ANSWER, "transpose", "precision")
-    return other.cause.pattern == "gross" and fitted.name in (*WHOLE_ANSWER, "precision") and fitted.pattern != "gross"
+    return other.pattern == "gross" and fitted.name in (*WHOLE_ANSWER, "precision") and fitted.pattern != "gross"
 
 
 def _rank_as_example(failure: Failure) -> tuple:
@@ -127,8 +125,6 @@ class Diagnosis(Shrinker):
         def shares(other: Failure) -> bool:
             if not (self._same_kind(other) and all(feature.present(other.spec) for feature in self.features)):
                 return False
-            if kind == "values" and _is_another_fault(own, other):
-                return False
             if cause is not own or kind != "values":
                 return True
             # The example's own pattern named the cause, so another clear pattern is another fault.
@@ -145,6 +141,14 @@ class Diagnosis(Shrinker):
         own, theirs = self.failure.cause.name, other.cause.name
         if self.kind.name != "values" or theirs == own == cause.name != "unknown":
             return None
+        rest = self._once_cured(other)
+        if rest is None and own == cause.name and not any(_complications(other.spec)):
+            is_unlike = own in WHOLE_ANSWER and theirs != "precision" and _shows_entries(other)
+            if is_unlike or _is_another_fault(self.failure.cause, other.cause):
+                return other._replace(set_aside=other.set_aside | {own})
+        return rest
+
+    def _once_cured(self, other: Failure) -> Failure | None:
         rest = None
         for cure in (feature.cure for feature in self.features if feature.cure):
             cures = (*other.cures, cure)
@@ -153,9 +157,6 @@ class Diagnosis(Shrinker):
             if not (case and verdict and verdict.status == "fail" and Kind.of(verdict) == self.kind):
                 return None
             rest = rest or other._replace(spec=CaseSpec.of(case), verdict=verdict, cures=cures)
-        if rest is None and own == cause.name in WHOLE_ANSWER and not any(_complications(other.spec)):
-            is_unlike = theirs != "precision" and _shows_entries(other)
-            return other._replace(set_aside=other.set_aside | {own}) if is_unlike else None
         return rest
 
     def _same_kind(self, other: Failure) -> bool:

@@ -223,7 +223,8 @@ class Shrinker:
             self._depends_on(feature, square(max(passing)))
         elif self.kind.name != "crash" and self.spec.dimensions and self._passes(square(2 * ROUND_SIZE)):
             side = (square(2 * ROUND_SIZE).dimensions or before)[0]
-            if not self.features:
+            # A limit grows with the side, so a narrow type may pass there too.
+            if not (self.features or self.failure.cause.precision):
                 words = f"It passes when every side is {side}, so look at the edges of its tiles."
                 self._depends_on(Feature("shape", words, lambda s: True), square(2 * ROUND_SIZE))
 
