@@ -26,8 +26,8 @@ from workbench.reports.report import Report
 
 EPSILON = 1e-5
 WARP = 32
-KNOWN = {("gather", "jax", "bfloat16"): wb.Precision(accumulate="bfloat16")}
-"""Real losses of precision, with what must be declared. JAX adds the gradients of a repeated index in their own type."""
+KNOWN = {("gather", "jax", "bfloat16")}
+"""Real faults. JAX adds the gradients of a repeated index in their own type, where a sum of ones stalls at 256."""
 
 
 class Problem(NamedTuple):
@@ -218,10 +218,8 @@ def main() -> int:
             for arrays, forward in {"torch": problem.torch, "jax": jitted}.items():
                 if arrays in parts:
                     report = run(problem, arrays, forward, dtype, parsed.seed, arrays=arrays)
-                    if report.status == "fail" and (declared := KNOWN.get((problem.op.name, arrays, dtype))):
-                        label = f"{arrays}, as declared"
-                        report = run(problem, label, forward, dtype, parsed.seed, arrays=arrays, precision=declared)
-                    right[report.status] += 1
+                    is_known = report.status == "fail" and (problem.op.name, arrays, dtype) in KNOWN
+                    right["known to fail" if is_known else report.status] += 1
                     if report.status != "pass":
                         print(report, flush=True)
             for name, wrong in (problem.faults | common_faults(problem.torch)).items() if "faults" in parts else ():

@@ -152,3 +152,13 @@ def test_a_format_too_coarse_to_judge_plain_matrices_does_not_pass_on_the_small_
     report = verify("solve", forward=solve, precision=wb.Precision(accumulate="bfloat16"), sizes=[3, 129])
     assert "pass" in {result.status for result in report.results}
     assert not report
+
+
+def test_a_format_too_coarse_to_judge_most_gradients_does_not_pass_on_the_rest():
+    def vjp(inputs, outputs, cotangents):
+        b_bar = np.linalg.solve(inputs[0].mT, cotangents[0])
+        return -b_bar @ outputs[0].mT, b_bar
+
+    report = verify("solve", vjp=vjp, precision=wb.Precision(inputs="bfloat16"), sizes=[1, 33, 64, 129])
+    assert {result.status for result in report.results} >= {"pass", "inconclusive"}
+    assert report.status == "inconclusive"

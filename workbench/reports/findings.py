@@ -60,10 +60,7 @@ def gather(results: Sequence[Result]) -> Findings:
 
     remark = ""
     if tolerated := len(inconclusive) - len(undecided):
-        remark = (
-            f"Inconclusive on deliberately ill-conditioned cases: {counted(tolerated, 'result')}, "
-            "which the verdict allows."
-        )
+        remark = f"Inconclusive on ill-conditioned cases: {counted(tolerated, 'result')}, which the verdict allows."
     return Findings(
         failures=_by_fault(failed, name_backend),
         undecided=_by_fault(undecided, name_backend),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from workbench.cases.case import Case
 from workbench.checks.derivatives.judge import GROSS_ERROR
+from workbench.core.precision import Arithmetic, Precision
 from workbench.reports.grid import grouped
 from workbench.reports.result import Result
 from workbench.reports.wording import counted, listed
@@ -31,7 +32,7 @@ class Extent(NamedTuple):
         return cls({n for case in cases for n in case.sizes}, {prod(case.batch) for case in cases}, dtypes)
 
 
-def settle(outcomes: Sequence[Outcome], *, asked_for: Collection[str]) -> list[Result]:
+def settle(outcomes: Sequence[Outcome], *, asked_for: Collection[str], precision: Precision | None) -> list[Result]:
     """The results, with no check left to pass on empty cases alone.
 
     A check that was `asked_for`, and that no case with entries could judge, keeps the whole report from passing.
@@ -39,7 +40,7 @@ def settle(outcomes: Sequence[Outcome], *, asked_for: Collection[str]) -> list[R
     groups = grouped(outcomes, lambda outcome: (outcome[1].op, outcome[1].check))
     unjudged = {key for key, group in groups.items() if not any(map(_is_evidence, group))}
     refused = {key for key, group in groups.items() if all(result.status == "unsupported" for _, result in group)}
-    results, coarse = [], _merely_coarse(outcomes)
+    results, coarse = [], _merely_coarse(outcomes, precision)
     for _, result in outcomes:
         key, is_asked_for = (result.op, result.check), result.check in asked_for
         if id(result) in coarse:
@@ -53,13 +54,18 @@ def settle(outcomes: Sequence[Outcome], *, asked_for: Collection[str]) -> list[R
     return results
 
 
-def _merely_coarse(outcomes: Sequence[Outcome]) -> set[int]:
-    """The ids of the undecided gradients of a user's operation that need not keep it from passing.
+def _merely_coarse(outcomes: Sequence[Outcome], precision: Precision | None) -> set[int]:
+    """The ids of the undecided gradients that need not keep a report from passing.
 
-    Its random cases are not known to be well-conditioned. Where most pass, a small error in the formula would have
-    shown. The rest need only be fine enough for a fault of their size or layout, which is a gross one.
+    Random cases are not known to be well-conditioned for a user's operation, nor for a declared format. Where most
+    pass, a small error in the formula would have shown. The rest need only be fine enough for a fault of their size or
+    layout, which is a gross one.
     """
-    required = [result for case, result in outcomes if case.op.structure == "general" and result.must_conclude]
+    required = [
+        result
+        for case, result in outcomes
+        if result.must_conclude and (case.op.structure == "general" or Arithmetic.of(precision, case.dtype).formats)
+    ]
     return {
         id(result)
         for group in grouped(required, lambda result: (result.op, result.dtype, result.operand)).values()

@@ -110,9 +110,9 @@ class Run:
         )
 
     def _must_conclude(self, case: Case, check: Check) -> bool:
-        """Under a narrower format, only the plainest results are held to that: a gradient loses more digits."""
+        """What is well-conditioned for a dtype need not be so for a narrower format, but for the plainest family."""
         if Arithmetic.of(self.backend.precision, case.dtype).formats:
-            return check == "forward" and case.family_name == "random"
+            return case.family_name == "random"
         return case.family.gradient == "must conclude" or (check == "forward" and case.family.broken)
 
     def _outcomes(self) -> list[coverage.Outcome]:
@@ -121,7 +121,7 @@ class Run:
     def results(self) -> list[Result]:
         # A user who gives a function has asked for its check, so the report must not pass on the other alone.
         asked_for = self.backend.given if isinstance(self.backend, UserBackend) else ()
-        return coverage.settle(self._outcomes(), asked_for=asked_for)
+        return coverage.settle(self._outcomes(), asked_for=asked_for, precision=self.backend.precision)
 
     def description(self) -> str:
         return f"{self.backend.name}: {self.backend.description}" + (f"; on {self._device}" if self._device else "")

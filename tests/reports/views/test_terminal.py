@@ -36,7 +36,7 @@ def test_the_whole_view(report, result):
         "UNSUPPORTED  eig · forward · float32",
         "      no kernel",
         "",
-        "Inconclusive on deliberately ill-conditioned cases: 1 result, which the verdict allows.",
+        "Inconclusive on ill-conditioned cases: 1 result, which the verdict allows.",
         "",
         "-- provenance --",
         "hardware  Some CPU",
