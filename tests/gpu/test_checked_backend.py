@@ -64,6 +64,16 @@ def test_every_case_is_clean(op):
     assert report.status == "pass", report
 
 
+def fault_messages(folder, file, old, new, op):
+    sources = shutil.copytree(SOURCES, folder)
+    before, found, after = (sources / file).read_text().partition(old)
+    assert found
+    (sources / file).write_text(before + new + after)
+    backend = pickle.loads(pickle.dumps(EmulatorBackend(sources, checked=True)))
+    report = wb.verify(op, backend=backend, dtypes="float32", checks="forward", isolate=False)
+    return {result.message for result in report.results if result.cause == "kernel-fault"}
+
+
 @pytest.mark.parametrize(
     ("file", "old", "new", "op", "words"),
     [
@@ -85,10 +95,11 @@ def test_every_case_is_clean(op):
     ids=["missing barrier", "read past the end"],
 )
 def test_a_planted_fault_is_found(tmp_path, file, old, new, op, words):
-    sources = shutil.copytree(SOURCES, tmp_path / "kernels")
-    before, found, after = (sources / file).read_text().partition(old)
-    assert found
-    (sources / file).write_text(before + new + after)
-    backend = pickle.loads(pickle.dumps(EmulatorBackend(sources, checked=True)))
-    frame = wb.verify(op, backend=backend, dtypes="float32", checks="forward", isolate=False).to_frame()
-    assert frame.message[frame.cause == "kernel-fault"].str.contains(words).any(), frame.message.unique()
+    messages = fault_messages(tmp_path / "kernels", file, old, new, op)
+    assert any(re.search(words, message) for message in messages), messages
+
+
+def test_a_fault_has_its_line_in_each_copy_of_the_sources(tmp_path):
+    for copy in ("first", "second"):
+        messages = fault_messages(tmp_path / copy, "transpose.cu", "__syncthreads();", "", "transpose")
+        assert any("transpose.cu:" in message for message in messages), messages

@@ -93,7 +93,8 @@ class CheckedCompiler(EmulatorCompiler):
     def __init__(self, cxx: Cxx, sources: Path) -> None:
         # What these kernels become depends on the rewriting too, which the compiler's identity must follow.
         rewriter = folder_digest(Path(rewriting.__file__).parent, "*.py")
-        super().__init__(cxx, sources, [*_supervised_flags(cxx, checked=True), rewriter])
+        # A fault's lines are found by their files' paths, so a copy of the sources cannot share these libraries.
+        super().__init__(cxx, sources, [*_supervised_flags(cxx, checked=True), rewriter, str(sources)])
 
     def compile_unit(self, kernels: Sequence[Kernel]) -> tuple[bytes, list[Details]]:
         flags = ["-DWB_SUPERVISED", "-I", str(self.sources), "-I", str(HEADERS)]
