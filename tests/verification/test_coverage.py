@@ -75,6 +75,15 @@ def test_an_allowance_that_admits_anything_is_no_pass(op, forward, case):
     assert "admits anything" in report.results[0].message
 
 
+def test_a_residual_that_needs_no_allowance_for_growth_passes():
+    def solve_by_qr(a, b):
+        q, r = np.linalg.qr(a)
+        return np.linalg.solve(r, q.T @ b)
+
+    case = "solve/float32/40x40,40x2/wilkinson/contiguous/adjoint=False/s0"
+    assert verify("solve", forward=solve_by_qr, cases=case).status == "pass"
+
+
 @pytest.mark.parametrize(
     ("forward", "noted"),
     [(lambda x: x, True), (lambda x: x[...], True), (np.copy, False)],

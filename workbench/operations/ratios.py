@@ -130,15 +130,24 @@ def entrywise(
 
 
 def _residual(
-    errors: np.ndarray, excused: np.ndarray | float, scale: np.ndarray, unit: np.ndarray | float, limit: float, n: int
+    errors: np.ndarray,
+    excused: np.ndarray | float,
+    scale: np.ndarray,
+    unit: float,
+    growth: np.ndarray | float,
+    limit: float,
+    n: int,
 ) -> Measure:
-    """A residual's norm in units of `unit`·`scale`, where `scale` is the product of its factors' norms.
+    """A residual's norm in units of `growth`·`unit`·`scale`, where `scale` is the product of its factors' norms.
 
-    Unrelated factors leave a residual of about `scale`/√n, so an allowance near that would admit nonsense.
+    Unrelated factors leave a residual of about `scale`/√n, so an allowance near that would admit nonsense. A residual
+    that is within the limit with no allowance for growth, nor for a declared format, has met a sharper test.
     """
-    admits_anything = limit * unit + quotient(np.asarray(excused), scale) > NONSENSE / math.sqrt(max(n, 1))
-    ratios = quotient(np.maximum(errors - excused, 0), unit * scale)
-    return Measure("residual", ratios, limit, admits_anything=admits_anything)
+    nonsense = NONSENSE / math.sqrt(max(n, 1))
+    is_wide = limit * growth * unit + quotient(np.asarray(excused), scale) > nonsense
+    needs_none = (quotient(errors, unit * scale) < limit) & (limit * unit <= nonsense)
+    ratios = quotient(np.maximum(errors - excused, 0), growth * unit * scale)
+    return Measure("residual", ratios, limit, admits_anything=is_wide & ~needs_none)
 
 
 def system_residual(
@@ -150,7 +159,7 @@ def system_residual(
     excused = growth * (declared.of_residual(a, x, arithmetic) + np.zeros(x.shape)).sum(axis=-2)
     # An unknown that underflows is wrong by a subnormal's spacing, whatever its own size.
     scale = norm1(wide(a))[..., None] * (abs(wide(x)).sum(axis=-2) + dtypes.smallest_normal(x.dtype))
-    measure = _residual(residuals, excused, scale, growth * dtypes.eps(x.dtype) / 2, grown(30, n, 64), n)
+    measure = _residual(residuals, excused, scale, dtypes.eps(x.dtype) / 2, growth, grown(30, n, 64), n)
     return measure._replace(ratios=measure.ratios.max(axis=-1, initial=0))
 
 
@@ -160,7 +169,7 @@ def factor_residual(
     """dget01's and dpot01's ratio, ‖left·right − A‖ / (n·‖A‖·u)."""
     n, residual = a.shape[-1], norm1(precise_product(left, right) - wide(a))
     excused = norm1(declared.of_residual(left, right, arithmetic) + np.zeros(a.shape))
-    return _residual(residual, excused, norm1(wide(a)), n * growth * dtypes.eps(a.dtype) / 2, 30, 1)
+    return _residual(residual, excused, norm1(wide(a)), n * dtypes.eps(a.dtype) / 2, growth, 30, 1)
 
 
 def inverse_residual(
@@ -172,8 +181,8 @@ def inverse_residual(
     excused = growth * norm1(declared.of_residual(a, x, arithmetic) + np.zeros(x.shape))
     if arithmetic.flushed_below:  # what is flushed while A is factored comes back multiplied by the inverse
         excused = excused + n * n * arithmetic.flushed_below * norm1(wide(x))
-    scale, unit = norm1(wide(a)) * norm1(wide(x)), n * growth * dtypes.eps(x.dtype) / 2
-    measure = _residual(residual, excused, scale, unit, 30, n)
+    scale, unit = norm1(wide(a)) * norm1(wide(x)), n * dtypes.eps(x.dtype) / 2
+    measure = _residual(residual, excused, scale, unit, growth, 30, n)
     # A row of zeros leaves a residual of 1, which is small beside `scale`. No declared format excuses that.
-    is_no_inverse = residual > np.maximum(NONSENSE, measure.limit * unit * scale)
+    is_no_inverse = residual > np.maximum(NONSENSE, measure.limit * growth * unit * scale)
     return measure._replace(admits_anything=measure.admits_anything | is_no_inverse)
