@@ -24,6 +24,8 @@ WHOLE_TILES: list[Dimensions] = [(48, 96, 16), (64, 64, 128), (96, 48, 32), (128
 """Multiples of 16, 32 and 64, with odd and even counts of each."""
 WHOLE_SIDES: Dimensions = (33, 33, 64)
 """Right-hand sides that fill a tile. A miscount of the tiles then shows, but only in the batch's second matrix."""
+LONE_SIDE: Dimensions = (6, 6, 33)
+"""Right-hand sides that fill a tile and leave one over, which may be taken for the only one."""
 PAST_128 = (129, 131, 130)
 ABOVE_TILES = 67
 """An order above a tile of 32, and of 64."""
@@ -54,6 +56,8 @@ class Pairs(Planner):
         if self.full:
             yield from self.unrolled()
             yield from self.in_pieces()
+            if self.op.takes_vector:
+                yield self.case(LONE_SIDE, (19,))
 
     def at_sizes(self, orders: Sequence[int]) -> Iterator[Case]:
         for n in orders:
