@@ -19,6 +19,9 @@ def entrywise(derivative):
     return lambda inputs, outputs, cotangents: ((cotangents[0] * derivative(inputs[0])).astype(inputs[0].dtype),)
 
 
+sin_vjp = entrywise(np.cos)
+
+
 def adjoint(x):
     return x.conj().mT
 
@@ -34,6 +37,10 @@ def matrices(dtype="float64"):
 def only(report):
     [result] = report.results
     return result
+
+
+def statuses(report):
+    return {result.operand: result.status for result in report.results}
 
 
 PROBLEMS = [*gradient_problems.catalogue_problems(), *gradient_problems.other_problems()]

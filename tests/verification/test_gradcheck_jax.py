@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.verification.test_gradcheck_modes import normal, statuses
+from tests.verification.test_gradcheck import normal, statuses
 
 jax = pytest.importorskip("jax")
 jnp, BOTH_MODES = jax.numpy, ("reverse", "forward")

@@ -10,7 +10,7 @@ import pandas
 import pytest
 
 import workbench as wb
-from tests.verification.test_gradcheck_modes import statuses
+from tests.verification.test_gradcheck import statuses
 
 torch = pytest.importorskip("torch")
 nn, BOTH_MODES = torch.nn, ("reverse", "forward")
