@@ -15,7 +15,14 @@ FAILED: Style = {"color": drawing.VERMILION, "marker": "x", "markersize": 9, "ma
 GUIDE: Style = {"color": drawing.GREY, "linestyle": ":", "linewidth": 1.3}
 LOWEST_DECADE, HIGHEST_DECADE = -4, 12
 """What lies beyond these powers of ten, such as a ratio of zero, is drawn at the edge."""
-SHORT_NAMES = {"near-underflow": "tiny", "near-overflow": "huge"}
+SHORT_NAMES = {
+    "near-underflow": "tiny",
+    "near-overflow": "huge",
+    "shifted-up": "up",
+    "shifted-down": "down",
+    "mixed-scales": "mixed",
+    "peak-last": "peak",
+}
 WIDTH, HEIGHT = 2.95, 1.75
 
 
